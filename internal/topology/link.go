@@ -1,0 +1,176 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/redisbus/redisbus/internal/backoff"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+
+	// masterCheckInterval is how often a Link under Sentinel asks who is master.
+	masterCheckInterval = 500 * time.Millisecond
+
+	// sentinelAddr is the address of a client made by redis.NewFailoverClient.
+	sentinelAddr = "FailoverClient"
+)
+
+// ErrMasterChanged ends a Link whose server Sentinel has replaced.
+var ErrMasterChanged = errors.New("the master has changed")
+
+// Link is a private client to one node, with the caller's dialer, credentials
+// and database. It stays outside the caller's pool, never retries, and can be
+// cut at any moment, which no borrowed client allows. It never moves to
+// another server: under Sentinel it ends when the master changes.
+type Link struct {
+	Client *redis.Client
+
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	dialNode func(ctx context.Context, network, addr string) (net.Conn, error)
+	sentinel bool
+	server   atomic.Pointer[string] // under Sentinel, the address first reached
+	received atomic.Uint64
+	watcher  sync.WaitGroup
+}
+
+// Open returns a Link to node, which dials when first used. tune, if not nil,
+// adjusts the private client's options.
+func Open(node *redis.Client, tune func(*redis.Options)) *Link {
+	from := node.Options()
+	l := &Link{dialNode: from.Dialer, sentinel: from.Addr == sentinelAddr}
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	options := &redis.Options{
+		Network:                      from.Network,
+		Addr:                         from.Addr,
+		DB:                           from.DB,
+		Protocol:                     from.Protocol,
+		ClientName:                   from.ClientName,
+		Username:                     from.Username,
+		Password:                     from.Password,
+		AuthEmptyPassword:            from.AuthEmptyPassword,
+		CredentialsProvider:          from.CredentialsProvider,
+		CredentialsProviderContext:   from.CredentialsProviderContext,
+		StreamingCredentialsProvider: from.StreamingCredentialsProvider,
+		OnConnect:                    from.OnConnect,
+		Dialer:                       l.dial,
+		DialerRetries:                1,
+		MaxRetries:                   -1,
+		PipelinePoolSize:             -1,
+		DisableIdentity:              true,
+		MaintNotificationsConfig:     &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}
+	if tune != nil {
+		tune(options)
+	}
+	l.Client = redis.NewClient(options)
+	if l.sentinel {
+		l.watcher.Go(func() { l.watchMaster(from.Network) })
+	}
+	return l
+}
+
+// Context ends, with a cause, when the Link is cut or closed.
+func (l *Link) Context() context.Context { return l.ctx }
+
+// Received counts the bytes read so far. It grows in the middle of a long
+// reply too, which tells a busy link from a dead one.
+func (l *Link) Received() uint64 { return l.received.Load() }
+
+// Cut interrupts every dial, read and write, now and later. It does not block.
+func (l *Link) Cut(cause error) { l.cancel(cause) }
+
+// Close cuts the Link and frees it.
+func (l *Link) Close() {
+	l.Cut(net.ErrClosed)
+	_ = l.Client.Close() // its sockets are closed already
+	l.watcher.Wait()
+}
+
+func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := l.reach(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	return &linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
+}
+
+// reach dials the node. The caller's dialer may ignore its context, as
+// go-redis's does while it asks a silent sentinel, so it runs to one side.
+func (l *Link) reach(ctx context.Context, network, addr string) (net.Conn, error) {
+	if l.ctx.Err() != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: context.Cause(l.ctx)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+
+	type result struct {
+		conn net.Conn
+		err  error
+	}
+	dialed := make(chan result)
+	go func() {
+		conn, err := l.dialNode(ctx, network, addr)
+		select {
+		case dialed <- result{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = conn.Close()
+			}
+		}
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, &net.OpError{Op: "dial", Net: network, Err: ctx.Err()}
+	case r := <-dialed:
+		if r.err == nil && l.sentinel && !l.isSameServer(r.conn) {
+			_ = r.conn.Close()
+			l.Cut(ErrMasterChanged)
+			return nil, &net.OpError{Op: "dial", Net: network, Err: ErrMasterChanged}
+		}
+		return r.conn, r.err
+	}
+}
+
+func (l *Link) isSameServer(conn net.Conn) bool {
+	server := conn.RemoteAddr().String()
+	return l.server.CompareAndSwap(nil, &server) || *l.server.Load() == server
+}
+
+// watchMaster dials now and then, because a failover client reveals the
+// current master in no other way, and a replaced master stays healthy and
+// silent for some ten seconds.
+func (l *Link) watchMaster(network string) {
+	for backoff.Sleep(l.ctx, masterCheckInterval) {
+		if conn, err := l.reach(l.ctx, network, sentinelAddr); err == nil {
+			_ = conn.Close()
+		}
+	}
+}
+
+type linkConn struct {
+	net.Conn
+	link   *Link
+	detach func() bool
+}
+
+func (c *linkConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.link.received.Add(uint64(n))
+	return n, err
+}
+
+func (c *linkConn) Close() error {
+	c.detach()
+	return c.Conn.Close()
+}

@@ -1,0 +1,188 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"runtime"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
+)
+
+const (
+	// surveyInterval is how soon a new replica is noticed.
+	surveyInterval = time.Second
+	// probeInterval replaces it where INFO is refused, since a probe blocks.
+	probeInterval = 30 * time.Second
+	// waitTimeout bounds one WAIT.
+	waitTimeout = 500 * time.Millisecond
+	// ReplicaGrace is how long writes stay unconfirmed once a replica is
+	// missing. It may have been promoted, and Sentinel takes about 10 s to
+	// demote the old master, whose writes are then lost.
+	ReplicaGrace = 15 * time.Second
+)
+
+// errUnconfirmed means that the master has a write and too few replicas do.
+// It is transient.
+var errUnconfirmed = errors.New("too few replicas confirmed the write")
+
+var errWaitRefused = errors.New("the write cannot be confirmed: allow WAIT, or set Replicas to -1")
+
+// Replication says which replicas must confirm a write.
+type Replication struct {
+	// Replicas is their number. Zero means all that the master has, and a
+	// negative number none.
+	Replicas int
+	Log      *zap.Logger
+}
+
+// Write runs a command on the master for key and waits for the replicas, in
+// one round trip. The command must be safe to repeat, and must write something
+// each time, since WAIT covers only its own connection's writes. go-redis does
+// not resend it.
+func (r Replication) Write(ctx context.Context, t Topology, key string, args ...any) (*redis.Cmd, error) {
+	cmd := Once(ctx, args...)
+	node, err := t.NodeFor(ctx, key)
+	if err == nil {
+		err = r.write(ctx, node, cmd)
+	}
+	if Transient(err) {
+		t.Refresh()
+	}
+	return cmd.Cmd, err
+}
+
+func (r Replication) write(ctx context.Context, node *redis.Client, cmd OnceCmd) error {
+	var (
+		known  *replicaSet
+		want   = r.Replicas
+		survey bool
+	)
+	if r.Replicas == 0 {
+		known = replicasOf(node)
+		want, survey = known.plan()
+	}
+
+	node = Bounded(node)
+	pipe := node.Pipeline() // pipelines have their own pool, which blocked commands cannot use up
+	_ = pipe.Process(ctx, cmd)
+	var wait, info *redis.Cmd
+	if want > 0 {
+		wait = pipe.Do(ctx, "wait", want, max(min(waitTimeout, node.Options().ReadTimeout/2).Milliseconds(), 1))
+	}
+	if survey {
+		info = pipe.Do(ctx, "info", "replication")
+	}
+	if _, err := pipe.Exec(ctx); err != nil && !isA[redis.Error](err) {
+		return err
+	}
+	if err := cmd.Err(); err != nil {
+		return err
+	}
+
+	var (
+		confirmed int
+		refusal   error
+	)
+	if wait != nil {
+		confirmed, refusal = wait.Int()
+	}
+	if known != nil {
+		want = known.update(confirmed, info, r.Log)
+	}
+	switch {
+	case confirmed >= want:
+		return nil
+	case refusal != nil && !Transient(refusal):
+		// As text: the write did happen, so this must not pass for a refusal of it.
+		return fmt.Errorf("%w: %s", errWaitRefused, refusal.Error())
+	}
+	return fmt.Errorf("%w: %d of %d", errUnconfirmed, confirmed, want)
+}
+
+// replicaSet is what a process knows of one master's replicas.
+type replicaSet struct {
+	mu         sync.Mutex
+	history    string // the master's replication ID, which a failover changes
+	count      int
+	shortSince time.Time // when fewer than count began to confirm
+	nextSurvey time.Time
+	noInfo     bool
+}
+
+// replicaSets holds a *replicaSet for each live node, so that a new Queue
+// knows what the others on its client have learned.
+var replicaSets sync.Map
+
+func replicasOf(node *redis.Client) *replicaSet {
+	key := weak.Make(node)
+	set, known := replicaSets.Load(key)
+	if !known {
+		if set, known = replicaSets.LoadOrStore(key, &replicaSet{}); !known {
+			runtime.AddCleanup(node, func(key weak.Pointer[redis.Client]) { replicaSets.Delete(key) }, key)
+		}
+	}
+	return set.(*replicaSet)
+}
+
+// plan returns how many replicas to wait for, and whether to ask INFO too.
+// Without INFO, waiting for one more than is known finds a new replica.
+func (s *replicaSet) plan() (want int, survey bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	due := time.Now().After(s.nextSurvey)
+	if due && s.noInfo {
+		return s.count + 1, true
+	}
+	return s.count, due || !s.shortSince.IsZero()
+}
+
+var (
+	historyLine = regexp.MustCompile(`(?m)^master_replid:(\w+)`)
+	replicaLine = regexp.MustCompile(`(?m)^slave\d+:.*state=online.*lag=[012]\b`)
+)
+
+// update learns from one write and returns how many replicas it needed.
+func (s *replicaSet) update(confirmed int, info *redis.Cmd, log *zap.Logger) (need int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if info != nil {
+		if probeFirst := s.survey(info); probeFirst {
+			return s.count + 1
+		}
+	}
+	switch {
+	case confirmed >= s.count:
+		s.count, s.shortSince = confirmed, time.Time{}
+	case s.shortSince.IsZero():
+		s.shortSince = time.Now()
+	case time.Since(s.shortSince) > ReplicaGrace && info != nil:
+		log.Warn("a replica is gone: writes are now confirmed by fewer", zap.Int("replicas", confirmed), zap.Int("before", s.count))
+		s.count, s.shortSince = confirmed, time.Time{}
+	}
+	return s.count
+}
+
+// survey reads a reply to INFO, and reports whether it is the first refusal.
+func (s *replicaSet) survey(info *redis.Cmd) (firstRefusal bool) {
+	text, err := info.Text()
+	if err != nil {
+		if firstRefusal = !s.noInfo; !firstRefusal {
+			s.nextSurvey = time.Now().Add(probeInterval)
+		}
+		s.noInfo = true
+		return firstRefusal
+	}
+	s.noInfo, s.nextSurvey = false, time.Now().Add(surveyInterval)
+	online := len(replicaLine.FindAllStringIndex(text, -1))
+	if history := historyLine.FindString(text); history != s.history {
+		s.history, s.count, s.shortSince = history, online, time.Time{}
+	}
+	s.count = max(s.count, online)
+	return false
+}

@@ -16,6 +16,7 @@ const slotCount = 16384
 // clusterNodeConfig keeps each replica with its shard, and always eligible.
 const clusterNodeConfig = dataNodeConfig + `
 cluster-enabled yes
+cluster-announce-ip ` + loopback + `
 cluster-node-timeout 2000
 cluster-replica-validity-factor 0
 cluster-allow-replica-migration no

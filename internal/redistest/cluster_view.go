@@ -71,9 +71,6 @@ func (c *Cluster) view(observer *Server) ([]string, error) {
 		fields := strings.Fields(line)
 		addr, _, _ := strings.Cut(fields[1], "@")
 		role := strings.TrimPrefix(fields[2], "myself,")
-		if strings.HasPrefix(fields[2], "myself,") {
-			addr = observer.Addr // a lone node does not know its own IP
-		}
 		if (role == "master" || role == "slave") && fields[7] == "connected" {
 			slots := slices.DeleteFunc(fields[8:], func(s string) bool { return s[0] == '[' }) // in migration
 			healthy[addr] = fmt.Sprint(addr, " ", fields[3], " ", slots)
@@ -98,11 +95,8 @@ func (c *Cluster) checkReplicasListed(observer *Server) error {
 		return err
 	}
 	for _, r := range ranges {
-		master := slices.Index(c.Addrs(), r.Nodes[0].Addr)
-		if master < 0 {
-			continue // a lone node does not know its own IP
-		}
-		for _, replica := range c.runningPeers(c.Nodes[master]) {
+		master := c.Nodes[slices.Index(c.Addrs(), r.Nodes[0].Addr)]
+		for _, replica := range c.runningPeers(master) {
 			if !slices.ContainsFunc(r.Nodes, func(n redis.ClusterNode) bool { return n.Addr == replica.Addr }) {
 				return fmt.Errorf("%s is missing from %v", replica.Addr, r)
 			}

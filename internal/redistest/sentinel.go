@@ -132,7 +132,7 @@ func (s *Sentinel) checkView(sentinel, master *Server, replicas []*Server) error
 	for _, want := range []struct {
 		query   []any
 		servers []*Server
-		flags   string
+		role    string
 	}{
 		{[]any{"SENTINEL", "MASTERS"}, []*Server{master}, "master"},
 		{[]any{"SENTINEL", "REPLICAS", s.MasterName}, replicas, "slave"},
@@ -144,12 +144,18 @@ func (s *Sentinel) checkView(sentinel, master *Server, replicas []*Server) error
 		}
 		for _, server := range want.servers {
 			if !slices.ContainsFunc(known.Val(), func(instance map[string]string) bool {
-				return instance["ip"]+":"+instance["port"] == server.Addr && instance["flags"] == want.flags &&
-					(want.flags != "slave" || instance["master-link-status"] == "ok")
+				return instance["ip"]+":"+instance["port"] == server.Addr && isHealthy(instance, want.role)
 			}) {
-				return fmt.Errorf("%s is not a healthy %s in %v", server.Addr, want.flags, known.Val())
+				return fmt.Errorf("%s is not a healthy %s in %v", server.Addr, want.role, known.Val())
 			}
 		}
 	}
 	return nil
+}
+
+// isHealthy reports whether a sentinel's record of an instance shows its role
+// and no trouble. Valkey keeps a peer's last vote, master_down, after a failover.
+func isHealthy(instance map[string]string, role string) bool {
+	return strings.TrimSuffix(instance["flags"], ",master_down") == role &&
+		(role != "slave" || instance["master-link-status"] == "ok")
 }

@@ -14,7 +14,7 @@ import (
 // slots that matches.
 func (c *Cluster) owner(matches func(redis.ClusterSlot) bool) (*Server, error) {
 	return consensus(c.Nodes, c.Nodes, func(node *Server) (string, error) {
-		ranges, err := node.admin.ClusterSlots(context.Background()).Result()
+		ranges, err := node.slotRanges()
 		if err != nil {
 			return "", err
 		}
@@ -23,6 +23,10 @@ func (c *Cluster) owner(matches func(redis.ClusterSlot) bool) (*Server, error) {
 		}
 		return "", fmt.Errorf("not among %v", ranges)
 	})
+}
+
+func (s *Server) slotRanges() ([]redis.ClusterSlot, error) {
+	return s.admin.ClusterSlots(context.Background()).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 }
 
 // checkEach returns the first error that check finds with a running node.
@@ -90,7 +94,7 @@ func (c *Cluster) view(observer *Server) ([]string, error) {
 // checkReplicasListed returns nil if observer tells clients of every running
 // replica, which it does only after hearing that the replica has data.
 func (c *Cluster) checkReplicasListed(observer *Server) error {
-	ranges, err := observer.admin.ClusterSlots(context.Background()).Result()
+	ranges, err := observer.slotRanges()
 	if err != nil {
 		return err
 	}

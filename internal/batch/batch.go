@@ -78,8 +78,8 @@ type Batcher[T any] struct {
 // Do sends the calls in order, and stores their results in them. It skips any
 // that already has an error. If ctx ends it returns at once, with
 // ErrOutcomeUnknown on the calls under way. Once a whole batch has failed, the
-// calls after it are not sent.
-func (b *Batcher[T]) Do(ctx context.Context, calls []Call[T]) {
+// calls after it are not sent, and Do returns the error that they get.
+func (b *Batcher[T]) Do(ctx context.Context, calls []Call[T]) (stop error) {
 	for len(calls) > 0 {
 		err := ctx.Err()
 		if err == nil {
@@ -88,14 +88,16 @@ func (b *Batcher[T]) Do(ctx context.Context, calls []Call[T]) {
 			calls = calls[n:]
 		}
 		if err != nil {
+			stop = fmt.Errorf("not sent: %w", err)
 			for i := range calls {
 				if calls[i].Err == nil {
-					calls[i].Err = fmt.Errorf("not sent: %w", err)
+					calls[i].Err = stop
 				}
 			}
-			return
+			return stop
 		}
 	}
+	return nil
 }
 
 // doSome sends as many calls as fit in one batch.

@@ -160,13 +160,28 @@ func (l *Link) watchMaster(network string) {
 
 type linkConn struct {
 	net.Conn
-	link   *Link
-	detach func() bool
+	link        *Link
+	detach      func() bool
+	readTimeout atomic.Int64 // a time.Duration, or 0 for none
+}
+
+// SetReadDeadline sets a limit on silence, so that a long reply on a slow
+// network is not cut off.
+func (c *linkConn) SetReadDeadline(t time.Time) error {
+	var timeout time.Duration
+	if !t.IsZero() {
+		timeout = time.Until(t)
+	}
+	c.readTimeout.Store(int64(timeout))
+	return c.Conn.SetReadDeadline(t)
 }
 
 func (c *linkConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.link.received.Add(uint64(n))
+	if timeout := time.Duration(c.readTimeout.Load()); timeout > 0 && n > 0 {
+		_ = c.Conn.SetReadDeadline(time.Now().Add(timeout)) // fails only once closed
+	}
 	return n, err
 }
 

@@ -1,0 +1,62 @@
+-- The part of exchange.lua that applies settlements, from ARGV[at] on. Kinds:
+--
+--   done       acknowledge jobs that hold no key or ID
+--   finish     acknowledge jobs that may
+--   retry      spend an attempt, and schedule the job after the delay
+--   fail       spend an attempt, and dead-letter the job
+--   condemn    dead-letter the job without spending one
+--   reject     dead-letter the element whole, as its header is unreadable
+--   unstarted  return the jobs untouched
+--   interrupt  return jobs that a handler may have seen
+--   trial      leave the job open, and count the next crash against it
+local function settle(worker, at, dead_cap)
+  local done, failed, closed = 0, 0, 0
+  for i = at, #ARGV, 6 do
+    local kind, claim, first, last = ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2]), tonumber(ARGV[i + 3])
+    local delay, reason = ARGV[i + 4], ARGV[i + 5]
+
+    local function move(element, index)
+      if kind == 'finish' then
+        return finish(queue, parse(element))
+      elseif kind == 'unstarted' then
+        return call('RPUSH', queue.ready, element)
+      end
+      local id = bare_id(worker, claim, index)
+      if kind == 'interrupt' then
+        return requeue(element, id)
+      elseif kind == 'reject' then
+        finish(queue, parse(element))
+        return bury(queue, wrap(element, id), reason, dead_cap)
+      end
+      local job = parse(element) or wrap(element, id)
+      if kind ~= 'condemn' then
+        set(job, 'tries', get_number(job, 'tries') + 1)
+        failed = failed + 1
+      end
+      if kind == 'retry' then
+        set(job, 'error', reason)
+        return schedule(queue, job, position_at(math.ceil(now()) + delay, queue.prefix))
+      end
+      bury(queue, job, reason, dead_cap)
+    end
+
+    local states = call('HGET', worker_key(worker), claim)
+    if states and kind == 'trial' then
+      if states:sub(first, first) == '.' then
+        call('HSET', worker_key(worker), claim, states:sub(1, first - 1) .. '!' .. states:sub(first + 1))
+      end
+    elseif states then
+      if kind ~= 'done' then
+        each_open(worker, claim, states, first, last, move)
+      end
+      local open = close_range(worker, claim, states, first, last)
+      closed = closed + open
+      if kind == 'done' or kind == 'finish' then
+        done = done + open
+      end
+    end
+  end
+  count(queue, 'active', -closed)
+  count(queue, 'done', done)
+  count(queue, 'failed', failed)
+end

@@ -1,7 +1,8 @@
 // Package codec turns values into payloads and back.
 //
 // Where a config names no codec, a string or []byte passes through untouched
-// and every other type uses [JSON].
+// and every other type uses [JSON]. The subpackages add Protocol Buffers,
+// MessagePack, and JSON with Spring's type hints.
 package codec
 
 import "bytes"
@@ -17,7 +18,7 @@ type Codec interface {
 
 // Default passes a string or []byte through untouched, and uses [JSON] for
 // every other type.
-var Default Codec = Funcs(marshalDefault, unmarshalDefault)
+var Default = Funcs(marshalDefault, unmarshalDefault)
 
 // Funcs makes a Codec of a pair of functions, such as xml.Marshal and
 // xml.Unmarshal.

@@ -1,0 +1,114 @@
+package subscriber
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// clusterPatience is how long a request outlasts faults in a Cluster, where
+// another node or a newer slot map often cures them.
+const clusterPatience = 3 * time.Second
+
+// request is a call of Add that waits for its routes to be live. Until they
+// all are, its Subscription gets messages from none of them.
+type request struct {
+	sub      *Subscription
+	routes   []*route
+	missing  int // routes that are not live
+	started  time.Time
+	setbacks int
+	lastErr  error
+	done     chan error
+}
+
+// Add returns once Redis has confirmed every name, or else adds none of them.
+func (s *Subscription) Add(ctx context.Context, names []Name) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	h := s.hub
+	req := &request{sub: s, started: time.Now(), done: make(chan error, 1)}
+	h.mu.Lock()
+	h.begin(req, names)
+	h.mu.Unlock()
+
+	var expired <-chan time.Time
+	if s.opts.Wait > 0 {
+		expired = time.After(s.opts.Wait)
+	}
+	var err error
+	select {
+	case err := <-req.done:
+		return err
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-expired:
+		err = fmt.Errorf("no confirmation from Redis within %v", s.opts.Wait)
+	}
+
+	h.mu.Lock()
+	if req.lastErr != nil {
+		err = fmt.Errorf("%w, after: %w", err, req.lastErr)
+	}
+	h.settle(req, err)
+	h.mu.Unlock()
+	return <-req.done
+}
+
+func (h *Hub) begin(req *request, names []Name) {
+	s := req.sub
+	s.requests[req] = struct{}{}
+	if s.closed {
+		h.settle(req, ErrClosed)
+		return
+	}
+	for _, name := range names {
+		r := h.routeFor(s, name)
+		if slices.Contains(r.requests, req) {
+			continue
+		}
+		r.requests, req.routes = append(r.requests, req), append(req.routes, r)
+		if !r.live {
+			req.missing++
+		}
+	}
+	if req.missing == 0 {
+		h.settle(req, nil)
+	}
+}
+
+// settle ends a request, unless it has ended. Without an error, the
+// Subscription joins its routes.
+func (h *Hub) settle(req *request, err error) {
+	s := req.sub
+	if _, open := s.requests[req]; !open {
+		return
+	}
+	delete(s.requests, req)
+	for _, r := range req.routes {
+		r.requests = without(r.requests, req)
+		if err == nil && s.routes[r.name] == nil {
+			s.routes[r.name], r.subs = r, append(r.subs, s)
+			s.postChange(r.name, true)
+		}
+		h.release(r)
+	}
+	req.done <- err
+}
+
+// setBack tells a request of a fault. One fault is always forgiven, since a
+// connection may have died just before the request.
+func (h *Hub) setBack(req *request, name Name, err error) {
+	req.setbacks++
+	req.lastErr = fmt.Errorf("%v: %w", name, err)
+	patient := req.setbacks == 1 || req.sub.opts.Wait > 0 || h.topology.IsCluster() && time.Since(req.started) < clusterPatience
+	if !patient || !passing(err) {
+		h.settle(req, req.lastErr)
+	}
+}
+
+func without[E comparable](list []E, unwanted E) []E {
+	return slices.DeleteFunc(list, func(e E) bool { return e == unwanted })
+}

@@ -58,20 +58,29 @@ func (t Topology) NodeFor(ctx context.Context, key string) (*redis.Client, error
 // Masters asks for the current masters, and so also brings NodeFor up to date.
 // If no node answers it returns those last known.
 func (t Topology) Masters(ctx context.Context) ([]*redis.Client, error) {
+	return t.collect(ctx, t.cluster.ForEachMaster)
+}
+
+// Nodes is like Masters, but in a Cluster it returns the replicas too.
+func (t Topology) Nodes(ctx context.Context) ([]*redis.Client, error) {
+	return t.collect(ctx, t.cluster.ForEachShard)
+}
+
+func (t Topology) collect(ctx context.Context, forEach func(context.Context, func(context.Context, *redis.Client) error) error) ([]*redis.Client, error) {
 	if t.cluster == nil {
 		return []*redis.Client{t.single}, nil
 	}
 	var (
-		mu      sync.Mutex
-		masters []*redis.Client
+		mu    sync.Mutex
+		nodes []*redis.Client
 	)
-	err := t.cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+	err := forEach(ctx, func(_ context.Context, node *redis.Client) error {
 		mu.Lock()
 		defer mu.Unlock()
-		masters = append(masters, node)
+		nodes = append(nodes, node)
 		return nil
 	})
-	return masters, err
+	return nodes, err
 }
 
 // Refresh starts to bring NodeFor up to date, without waiting.

@@ -1,0 +1,131 @@
+package pubsub_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/redisbus/redisbus/internal/redistest"
+	"github.com/redisbus/redisbus/pubsub"
+)
+
+// publishOn waits until a message published on one server has a receiver there.
+func publishOn(r *rig, server *redistest.Server, channel, text, since string) {
+	r.t.Helper()
+	rdb, started := server.Client(), time.Now()
+	redistest.Eventually(r.t, "a subscriber on "+server.Addr, func() bool { return rdb.PubSubNumSub(r.ctx, channel).Val()[channel] == 1 })
+	r.t.Logf("measured: on the new master %v after %s", time.Since(started).Round(time.Millisecond), since)
+	require.NoError(r.t, rdb.Publish(r.ctx, channel, text).Err())
+}
+
+func TestSentinelPlannedFailover(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 1)
+	r := newRig(t, deployment.Client(), deployment.Client())
+	rec := r.listen(pubsub.Channels("c"))
+	for _, step := range []string{"a planned failover", "failing back"} {
+		old := deployment.Master()
+		publishOn(r, deployment.Failover(), "c", step, step)
+		rec.expect(step)
+		require.ErrorContains(t, rec.gap().Cause, "master has changed", "it did not wait for the old socket to fail")
+		if step != "failing back" {
+			old.Restart() // Sentinel demotes a master that has rebooted no later
+			deployment.AwaitSettled()
+		}
+	}
+}
+
+func TestSentinelMasterKilled(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 1)
+	r := newRig(t, deployment.Client(), deployment.Client())
+	rec, old := r.listen(pubsub.Channels("c")), deployment.Master()
+	old.Kill()
+	publishOn(r, deployment.AwaitNewMaster(old), "c", "after", "kill -9")
+	rec.expect("after")
+	rec.gap()
+	r.flows(rec, "c")
+}
+
+func TestClusterShardChannels(t *testing.T) {
+	t.Parallel()
+	if !redistest.Start(t).AtLeast(7, 0) {
+		t.Skip("shard channels need Redis 7.0")
+	}
+	cluster := redistest.StartCluster(t, 3, 1)
+	r := newRig(t, cluster.Client(), cluster.Client())
+	r.pub = newPublisher[string](t, cluster.Client(), pubsub.PublisherConfig{Sharded: true})
+	channels := numbered("shard", 9)
+	rec := r.listen(pubsub.Shards(channels...))
+	require.Equal(t, 3, r.Stats().Connections)
+	r.flows(rec, channels...)
+	followed := func(change string) {
+		t.Helper()
+		require.Contains(t, recovers(t, rec, change).Sources, "shard0")
+		require.EqualValues(t, 1, cluster.MasterFor("shard0").Client().PubSubShardNumSub(r.ctx, "shard0").Val()["shard0"])
+		r.flows(rec, channels...)
+		require.Empty(t, rec.gaps)
+	}
+
+	owner := cluster.MasterFor("shard0")
+	cluster.MoveSlot("shard0", slices.DeleteFunc(cluster.Masters(), func(s *redistest.Server) bool { return s == owner })[0])
+	followed("a slot moved")
+
+	owner = cluster.MasterFor("shard0")
+	require.NoError(t, owner.Client().ClientKillByFilter(r.ctx, "type", "pubsub").Err())
+	followed("a killed connection")
+
+	owner = cluster.Failover(owner)
+	followed("a planned cluster failover")
+
+	cluster.AwaitSettled()
+	owner.Kill()
+	cluster.AwaitNewMaster(owner)
+	followed("a cluster master was replaced")
+}
+
+func TestClusterPlainChannels(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
+	r := newRig(t, cluster.Client(), cluster.Client())
+	rec, pattern := r.listen(pubsub.Channels("a", "b")), r.listen(pubsub.Patterns("[ab]"))
+	texts := numbered("", 2000)
+	for i, text := range texts {
+		r.publish([]string{"a", "b"}[i%2], text)
+	}
+	rec.expect(texts...)
+	pattern.expect(texts...)
+
+	var home *redistest.Server
+	for _, node := range cluster.Nodes {
+		rdb := node.Client()
+		if rdb.PubSubNumSub(r.ctx, "a").Val()["a"] == 1 {
+			home = node
+		}
+		_, err := rdb.Subscribe(r.ctx, "counted").Receive(r.ctx)
+		require.NoError(t, err)
+	}
+	subscribers, err := r.pub.Subscribers(r.ctx, "counted")
+	require.NoError(t, err)
+	require.EqualValues(t, 3, subscribers)
+
+	home.Kill()
+	recovers(t, rec, "its cluster node was killed")
+	r.flows(rec, "a", "b")
+}
+
+func TestClusterPublisherLeavesADeadNode(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0)
+	r := newRig(t, cluster.Client(), cluster.Client())
+	r.publish("c", "finds a node")
+	for _, node := range cluster.Nodes {
+		if stats := node.Client().InfoMap(r.ctx, "commandstats"); stats.Item("Commandstats", "cmdstat_publish") != "" {
+			node.Kill()
+		}
+	}
+	require.Len(t, cluster.Masters(), 2)
+	r.flows(r.listen(pubsub.Channels("c")), "c")
+}

@@ -111,7 +111,7 @@ func work[T any](t *testing.T, q *queue.Queue[T], cfg queue.WorkerConfig, h redi
 // inbox is a handler that passes on what it gets.
 type inbox[T any] chan *redisbus.Message[T]
 
-func newInbox[T any]() inbox[T] { return make(inbox[T], 1<<16) }
+func newInbox[T any]() inbox[T] { return make(inbox[T], 1<<15) }
 
 func (in inbox[T]) handle(_ context.Context, m *redisbus.Message[T]) error {
 	in <- m

@@ -7,7 +7,10 @@ MATRIX ?= redis-server=6.2.6 redis-server=7.0.12 redis-server=8.8.0 valkey-serve
 
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 
-.PHONY: test test-matrix lint
+# At least 1,050,000 jobs and 210 faults over the three deployments.
+CHAOSFLAGS ?= -seed 1 -jobs 350000 -faults 70 -pause 100ms
+
+.PHONY: test test-matrix chaos bench lint
 
 # Every test, with the race detector and a real server. None may skip for want of one.
 test:
@@ -21,6 +24,14 @@ test-matrix:
 		REDIS_SERVER="$$bin/$${package%=*}" $(MAKE) --no-print-directory test || failed="$$failed $$package"; \
 	done; \
 	[ -z "$$failed" ] || { echo "failed on:$$failed" >&2; exit 1; }
+
+chaos:
+	@REDIS_SERVER=$$(scripts/redis-server.sh) REDISBUS_REQUIRE_REDIS=1 \
+	go test -count=1 -v -parallel 4 -timeout 45m ./internal/chaos $(CHAOSFLAGS)
+
+# BENCHFLAGS=-h lists the flags.
+bench:
+	@REDIS_SERVER=$$(scripts/redis-server.sh) go run -C bench . $(BENCHFLAGS)
 
 lint:
 	@lint=$$(scripts/golangci-lint.sh) && for module in $(MODULES); do \

@@ -1,0 +1,4 @@
+package main
+
+func observingScenarios() []scenario { return nil }
+func lockScenarios() []scenario      { return nil }

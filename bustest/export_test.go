@@ -1,0 +1,5 @@
+package bustest
+
+import "time"
+
+func (b *Bus) SetPatience(d time.Duration) { b.patience = d }

@@ -282,6 +282,19 @@ func TestForbiddenCommandEndsWorkAndLosesNoJob(t *testing.T) {
 	}
 }
 
+func TestRefusedSendLeavesItsKeyAndIDFree(t *testing.T) {
+	server, rdb := realServer(t)
+	q := newQueue[int](t, rdb, "emails", queue.Config{})
+	in := collect(t, q, serial)
+	for _, rule := range []string{"-lpush", "-hset", "-set", "-hexists"} {
+		_, err := newQueue[int](t, asUser(t, server, rule), "emails", queue.Config{}).Enqueue(t.Context(), 0, queue.ID(rule), queue.Key(rule))
+		require.Error(t, err)
+		enqueue(t, q, 1, queue.ID(rule), queue.Key(rule))
+		for in.next(t).Payload != 1 {
+		}
+	}
+}
+
 func TestOwnConnectionsUseTheCallersSettings(t *testing.T) {
 	t.Parallel()
 	server, tlsConfig := redistest.StartTLS(t)

@@ -75,7 +75,7 @@ func (s *Sender) send(b *batch.Batch[Outgoing]) error {
 	}
 	if !strings.HasPrefix(results, "g") {
 		s.doubts = nil
-		s.store.Announce(context.Background(), isNew && !s.store.isFanout)
+		s.store.Announce(context.Background(), isNew)
 	}
 	return err
 }

@@ -125,7 +125,7 @@ func (c *Config) openLinks(server topology.Topology, size int) *topology.Links {
 	return topology.NewLinks(server, func(o *redis.Options) {
 		o.PoolSize = size
 		// One silent round trip must leave time for another within the lease.
-		o.ReadTimeout = max(c.Lease*3/10, time.Second)
+		o.ReadTimeout = min(max(c.Lease*3/10, time.Second), 3*time.Second)
 	})
 }
 

@@ -42,11 +42,7 @@ local function redrive(job)
     set(job, name, nil)
   end
   set(job, 'due', string.format('%d', math.floor(now())))
-  call('LLEN', queue.ready) -- fails on a wrong type, before the job takes its key
-  local element = join_key(queue, job, encode(job))
-  if element then
-    call('LPUSH', queue.ready, element)
-  end
+  make_ready(queue, job, encode(job))
   local record = record_of(queue, job)
   if record then
     local live, position = read_record(record)

@@ -63,7 +63,9 @@ if call('HGET', queue.prefix .. 'meta', 'lookout') == worker then
   call('HDEL', queue.prefix .. 'meta', 'lookout')
 end
 call('DEL', queue.prefix .. 'bell')
-if call('ZCARD', leases) > 0 then
+if call('EXISTS', queue.prefix .. 'workers') == 0 then
+  call('HDEL', queue.prefix .. 'meta', 'active') -- a script that failed half way may have left it wrong
+else
   -- Two tokens, as the one who goes may still be waiting for one.
   call('LPUSH', queue.prefix .. 'bell', 1, 1)
 end

@@ -9,7 +9,7 @@
 --   ARGV[6…] the elements, at most 1,000
 --
 -- Returns a character a job: "." added, "d" duplicate, "f" full, "g" no groups.
--- Trailing dots may be left out. A "+" in front says that the queue is new.
+-- Trailing dots may be left out. A "+" in front says that the queue or fan-out is new.
 
 --#include common
 
@@ -36,23 +36,22 @@ if is_fanout then
   end
 end
 
-local results = ''
+local results, may_be_new = '', false
 if #targets == 0 then
   results = string.rep('g', #ARGV - FIRST + 1)
 elseif routed or max_len > 0 or in_doubt ~= '' then
   --#include header
   --#include moves
   --#include route
-  results = route()
-end
-
-local is_new = false
-for _, q in ipairs(targets) do
-  local elements, first = q.runnable or ARGV, q.runnable and 1 or FIRST
-  local added = #elements - first + 1
-  if added == 0 or call('LPUSH', q.ready, unpack(elements, first)) == added then
-    is_new = call('HSETNX', q.prefix .. 'meta', 'version', 1) == 1
+  results, may_be_new = route(), true
+else
+  for _, q in ipairs(targets) do
+    may_be_new = call('LPUSH', q.ready, unpack(ARGV, FIRST)) == #ARGV - FIRST + 1
   end
 end
+
 call('SET', receipt, ARGV[2] .. ' ' .. results, 'PX', RECEIPT_TTL)
-return is_new and '+' .. results or results
+if may_be_new and call('HSETNX', queue.prefix .. 'meta', 'version', 1) == 1 then
+  return '+' .. results
+end
+return results

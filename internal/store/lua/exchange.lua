@@ -63,15 +63,12 @@ end
 -- Makes due jobs ready, and returns when the next is due.
 local function promote()
   local scheduled = queue.prefix .. 'scheduled'
-  local members, runnable = gather_set(scheduled, PROMOTE_LIMIT, '-', until_time(now())), {}
+  local members = gather_set(scheduled, PROMOTE_LIMIT, '-', until_time(now()))
   for _, member in ipairs(members) do
     local element = member:sub(POSITION + 1)
     local job = parse(element)
     -- A job that waited for a retry is still the head of its key.
-    runnable[#runnable + 1] = get(job, 'tries') and element or join_key(queue, job, element)
-  end
-  if #runnable > 0 then
-    call('LPUSH', queue.ready, unpack(runnable))
+    make_ready(queue, job and not get(job, 'tries') and job, element)
   end
   if #members > 0 then
     call('ZREMRANGEBYRANK', scheduled, 0, #members - 1)

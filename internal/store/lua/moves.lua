@@ -30,15 +30,19 @@ local function ring(q, besides)
   end
 end
 
--- Returns the element if it may run now, having made it the head of its key.
--- Otherwise leaves it in line behind the head, and returns nil.
-local function join_key(q, job, element)
+-- Puts a job at the tail of the ready list, as the head of its key if it has
+-- one, or else in line behind that head.
+local function make_ready(q, job, element)
   local key = job and get(job, 'key')
-  if not key or call('HSETNX', q.prefix .. 'keys', key, job.id) == 1 then
-    return element
+  if key and call('HEXISTS', q.prefix .. 'keys', key) == 1 then
+    call('LPUSH', q.prefix .. 'key:' .. key, element)
+    count(q, 'blocked', 1)
+    return
   end
-  call('LPUSH', q.prefix .. 'key:' .. key, element)
-  count(q, 'blocked', 1)
+  call('LPUSH', q.ready, element)
+  if key then
+    call('HSET', q.prefix .. 'keys', key, job.id)
+  end
 end
 
 -- Makes the next job of the key ready, if this job is its head.

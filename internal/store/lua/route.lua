@@ -1,6 +1,5 @@
--- The part of enqueue.lua that looks at jobs one by one. It refuses, schedules
--- or lines up each, and leaves those that may run in every target's `runnable`.
--- Returns enqueue.lua's results.
+-- The part of enqueue.lua that looks at jobs one by one. It refuses each, or
+-- adds it to every target, and returns enqueue.lua's results.
 local function route()
   -- Reading each key first also fails on a wrong type before any write.
   local room = math.huge
@@ -9,7 +8,6 @@ local function route()
     local waiting = call('LLEN', q.ready) + call('ZCARD', q.prefix .. 'scheduled') + blocked
     call('HLEN', q.prefix .. 'keys')
     room = max_len > 0 and math.min(room, max_len - waiting) or room
-    q.runnable = {}
   end
 
   -- The receipt about to be replaced is the only proof that these were added.
@@ -33,7 +31,7 @@ local function route()
       if position then
         schedule(q, job, position)
       else
-        q.runnable[#q.runnable + 1] = join_key(q, job, element)
+        make_ready(q, job, element)
       end
     end
     if record then

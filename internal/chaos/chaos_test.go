@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -45,6 +46,7 @@ type run struct {
 	role               role
 	producers, workers []*process
 	excuses            []excuse
+	cutFrom, cutUntil  time.Time // the latest stretch in which workers were cut off
 }
 
 type process struct {
@@ -105,14 +107,22 @@ func endure(t *testing.T, spec role, faults []fault) verdict {
 		redistest.Eventually(t, "producers to go on", func() bool { return progress.count() >= from+300 })
 	}
 	started, injected := time.Now(), map[string]int{}
+	var timeline []string
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("faults, from and to:\n", timeline)
+		}
+	})
 	for n := range *faultCount {
 		if n%len(faults) == 0 {
 			r.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		}
 		awaitMore()
 		f := faults[n%len(faults)]
+		began := time.Now()
 		f.inject(r)
 		injected[f.name]++
+		timeline = append(timeline, fmt.Sprintln(began.UnixMilli(), time.Now().UnixMilli(), f.name))
 	}
 	for awaitMore(); progress.count() < *minJobs; {
 		awaitMore()

@@ -25,9 +25,24 @@ type fault struct {
 // excusing lets the jobs that a worker, or any if pid is 0, handles around fn
 // run again.
 func (r *run) excusing(pid int, fn func()) {
-	from := time.Now().Add(-justBefore)
+	from := r.unacknowledgedSince()
 	fn()
 	r.excuses = append(r.excuses, excuse{from, time.Now().Add(justBefore), pid})
+}
+
+// cuttingOff runs a fault that holds acknowledgements up. It repeats no job by
+// itself, but a worker that is hit before it has reconnected still has them.
+func (r *run) cuttingOff(fn func()) {
+	r.cutFrom = r.unacknowledgedSince()
+	fn()
+	r.cutUntil = time.Now().Add(justBefore)
+}
+
+func (r *run) unacknowledgedSince() time.Time {
+	if time.Now().Before(r.cutUntil) {
+		return r.cutFrom
+	}
+	return time.Now().Add(-justBefore)
 }
 
 // lasting is the duration of a fault.
@@ -87,16 +102,20 @@ func standalone(t *testing.T) (role, []fault) {
 	return role{Addrs: []string{proxy.Addr}}, append(serverFaults(func(*run) *redistest.Server { return server }),
 		fault{"drop reply", func(r *run) { redistest.Receive(r, proxy.DropReply("evalsha")) }},
 		fault{"swallow reply", func(r *run) { redistest.Receive(r, proxy.SwallowReply("evalsha")) }},
-		fault{"silence links", func(*run) { proxy.Silence() }},
+		fault{"silence links", func(r *run) { r.cuttingOff(proxy.Silence) }},
 		fault{"partition", func(r *run) {
-			proxy.Partition()
-			r.lasting(2 * lease)
-			proxy.Heal()
+			r.cuttingOff(func() {
+				proxy.Partition()
+				r.lasting(2 * lease)
+				proxy.Heal()
+			})
 		}},
 		fault{"restart Redis", func(r *run) {
-			server.Kill()
-			r.lasting(2 * lease)
-			server.Restart()
+			r.cuttingOff(func() {
+				server.Kill()
+				r.lasting(2 * lease)
+				server.Restart()
+			})
 		}},
 	)
 }
@@ -134,7 +153,7 @@ func cluster(t *testing.T) (role, []fault) {
 			if masters[i] == c.MasterFor(key) {
 				i = (i + 1) % len(masters)
 			}
-			c.MoveSlot(key, masters[i])
+			r.cuttingOff(func() { c.MoveSlot(key, masters[i]) })
 			c.AwaitSettled()
 		}},
 	)
@@ -143,6 +162,6 @@ func cluster(t *testing.T) (role, []fault) {
 // replaceMaster kills a master, and brings it back once another has taken over.
 func (r *run) replaceMaster(old *redistest.Server, awaitNew func(*redistest.Server) *redistest.Server) {
 	r.excusing(0, old.Kill)
-	awaitNew(old)
+	r.cuttingOff(func() { awaitNew(old) })
 	old.Restart()
 }

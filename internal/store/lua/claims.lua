@@ -15,7 +15,9 @@ local function claims_of(worker)
   local claims, record, flat = {}, {}, call('HGETALL', worker_key(worker))
   for i = 1, #flat, 2 do
     record[flat[i]] = flat[i + 1]
-    claims[#claims + 1] = flat[i]:match('^%d+$')
+    if tonumber(flat[i]) then
+      claims[#claims + 1] = flat[i]
+    end
   end
   table.sort(claims, function(a, b) return tonumber(a) > tonumber(b) end)
   return claims, record

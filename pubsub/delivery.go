@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus"
@@ -46,7 +45,7 @@ func (d *delivery) engineOptions() subscriber.Options {
 	return o
 }
 
-func (d *delivery) message(ctx context.Context, raw *redis.Message) {
+func (d *delivery) message(ctx context.Context, raw subscriber.Message) {
 	// A payload that only resembles a header is somebody's data, and Parse
 	// returns it whole.
 	var header envelope.Header

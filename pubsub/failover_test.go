@@ -25,15 +25,13 @@ func TestSentinelPlannedFailover(t *testing.T) {
 	deployment := redistest.StartSentinel(t, 1)
 	r := newRig(t, deployment.Client(), deployment.Client())
 	rec := r.listen(pubsub.Channels("c"))
-	for _, step := range []string{"a planned failover", "failing back"} {
-		old := deployment.Master()
+	for i, step := range []string{"a planned failover", "failing back"} {
+		if i > 0 {
+			deployment.AwaitSettled()
+		}
 		publishOn(r, deployment.Failover(), "c", step, step)
 		rec.expect(step)
 		require.ErrorContains(t, rec.gap().Cause, "master has changed", "it did not wait for the old socket to fail")
-		if step != "failing back" {
-			old.Restart() // Sentinel demotes a master that has rebooted no later
-			deployment.AwaitSettled()
-		}
 	}
 }
 
@@ -114,6 +112,9 @@ func TestClusterPlainChannels(t *testing.T) {
 	home.Kill()
 	recovers(t, rec, "its cluster node was killed")
 	r.flows(rec, "a", "b")
+	subscribers, err = r.pub.Subscribers(r.ctx, "counted")
+	require.NoError(t, err)
+	require.EqualValues(t, 2, subscribers)
 }
 
 func TestClusterPublisherLeavesADeadNode(t *testing.T) {

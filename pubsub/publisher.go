@@ -209,8 +209,8 @@ func (p *Publisher[T]) frame(ctx context.Context, c *call, meta *redisbus.Meta) 
 }
 
 // Subscribers returns the number of connections subscribed to a channel, or to
-// a shard channel if the Publisher is Sharded, on all the nodes of a Cluster.
-// Patterns are not counted.
+// a shard channel if the Publisher is Sharded, on all the nodes of a Cluster
+// that can be reached. Patterns are not counted.
 func (p *Publisher[T]) Subscribers(ctx context.Context, channel string) (int64, error) {
 	n, err := invoke.Await(ctx, func() (int64, error) { return p.sender.subscribers(ctx, channel) })
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"sync"
@@ -170,8 +171,13 @@ func (s *sender) subscribers(ctx context.Context, channel string) (total int64, 
 	if s.sharded {
 		count = (*redis.Client).PubSubShardNumSub
 	}
+	down := 0
 	for _, node := range nodes {
 		counts, err := count(topology.Bounded(node), ctx, channel).Result()
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && down < len(nodes)-1 {
+			down++ // a Cluster lists a dead node until an operator removes it
+			continue
+		}
 		if err != nil && s.sharded {
 			err = subscriber.ExplainShardError(err)
 		}

@@ -25,29 +25,36 @@ type request struct {
 
 // Add returns once Redis has confirmed every name, or else adds none of them.
 func (s *Subscription) Add(ctx context.Context, names []Name) error {
-	if err := ctx.Err(); err != nil {
-		return err
+	if s.opts.Wait > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, s.opts.Wait, fmt.Errorf("no confirmation from Redis within %v", s.opts.Wait))
+		defer cancel()
 	}
-	h := s.hub
+	// Other subscriptions may have some of the names already. What is on its
+	// way to them was published too early for this one.
+	h, shared := s.hub, map[*conn]struct{}{}
+	h.mu.Lock()
+	for _, name := range names {
+		if r := h.routes[s.keyOf(name)]; r != nil {
+			r.addConns(shared)
+		}
+	}
+	h.mu.Unlock()
+	if _ = h.roundTrip(ctx, shared); ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+
 	req := &request{sub: s, started: time.Now(), done: make(chan error, 1)}
 	h.mu.Lock()
 	h.begin(req, names)
 	h.mu.Unlock()
-
-	var expired <-chan time.Time
-	if s.opts.Wait > 0 {
-		expired = time.After(s.opts.Wait)
-	}
-	var err error
 	select {
 	case err := <-req.done:
 		return err
 	case <-ctx.Done():
-		err = ctx.Err()
-	case <-expired:
-		err = fmt.Errorf("no confirmation from Redis within %v", s.opts.Wait)
 	}
 
+	err := context.Cause(ctx)
 	h.mu.Lock()
 	if req.lastErr != nil {
 		err = fmt.Errorf("%w, after: %w", err, req.lastErr)
@@ -65,7 +72,7 @@ func (h *Hub) begin(req *request, names []Name) {
 		return
 	}
 	for _, name := range names {
-		r := h.routeFor(s, name)
+		r := h.routeFor(s.keyOf(name))
 		if slices.Contains(r.requests, req) {
 			continue
 		}

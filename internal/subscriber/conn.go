@@ -41,7 +41,8 @@ type conn struct {
 	unsent  chan struct{} // wakes the writer
 	awaited chan struct{} // wakes a reader that waits for room
 	stalled atomic.Bool   // the reader waits for room, so silence means nothing
-	inbox   []*redis.Message
+	server  string        // the socket's remote address
+	inbox   []Message
 
 	// The Hub's lock guards these.
 	feeds    map[Name]*feed
@@ -141,6 +142,7 @@ func (c *conn) tune(options *redis.Options) {
 		if err != nil {
 			return nil, err
 		}
+		c.server = fmt.Sprint(raw.RemoteAddr())
 		return socket{raw, c}, nil
 	}
 }
@@ -165,7 +167,7 @@ func (c *conn) check(fresh bool) error {
 	defer link.Close()
 	defer context.AfterFunc(c.ctx, func() { link.Cut(context.Cause(c.ctx)) })()
 	if err := h.cfg.Check(c.ctx, Server{Node: c.node, Client: link.Client, Fresh: fresh}); err != nil {
-		return unfitError{err}
+		return err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

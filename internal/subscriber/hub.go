@@ -11,10 +11,8 @@
 package subscriber
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -25,7 +23,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus"
-	"github.com/redisbus/redisbus/internal/invoke"
 	"github.com/redisbus/redisbus/internal/logging"
 	"github.com/redisbus/redisbus/internal/mailbox"
 	"github.com/redisbus/redisbus/internal/topology"
@@ -184,67 +181,6 @@ func (h *Hub) announce(gap redisbus.Gap) {
 	if h.cfg.OnGap != nil {
 		h.notices.Post(func(context.Context) { Guard(h.log, func() { h.cfg.OnGap(gap) }) })
 	}
-}
-
-// Guard runs a callback that has nobody to return an error to, and logs its panic.
-func Guard(log *zap.Logger, callback func()) {
-	if err := invoke.Safely(callback); err != nil {
-		log.Error("a callback panicked", zap.Error(err))
-	}
-}
-
-// Kind is the way in which a name is subscribed.
-type Kind int
-
-// The kinds of name.
-const (
-	Channel Kind = iota
-	Pattern
-	Shard
-)
-
-// kinds has each Kind's words and commands.
-var kinds = [...]struct {
-	noun, prefix           string
-	subscribe, unsubscribe func(*redis.PubSub, context.Context, ...string) error
-}{
-	Channel: {"channel", "", (*redis.PubSub).Subscribe, (*redis.PubSub).Unsubscribe},
-	Pattern: {"pattern", "p", (*redis.PubSub).PSubscribe, (*redis.PubSub).PUnsubscribe},
-	Shard:   {"shard channel", "s", (*redis.PubSub).SSubscribe, (*redis.PubSub).SUnsubscribe},
-}
-
-// Name is something to subscribe to.
-type Name struct {
-	Kind Kind
-	Text string
-}
-
-// Names gives each text the same Kind.
-func Names(kind Kind, texts ...string) []Name {
-	names := make([]Name, len(texts))
-	for i, text := range texts {
-		names[i] = Name{kind, text}
-	}
-	return names
-}
-
-// String describes the name for an error or a log.
-func (n Name) String() string { return fmt.Sprintf("%s %q", kinds[n.Kind].noun, n.Text) }
-
-func compareNames(a, b Name) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Text, b.Text))
-}
-
-// ErrNoShards means that the server has no sharded pub/sub.
-var ErrNoShards = errors.New("this server has no shard channels, which need Redis 7.0 or Valkey: use plain channels")
-
-// ExplainShardError returns ErrNoShards if that is what the reply to a shard
-// command means, and otherwise err.
-func ExplainShardError(err error) error {
-	if redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "unknown subcommand") || redis.HasErrorPrefix(err, "Unknown subcommand") {
-		return ErrNoShards
-	}
-	return err
 }
 
 // poke wakes the goroutine that waits on a channel of capacity 1.

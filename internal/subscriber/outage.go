@@ -28,7 +28,10 @@ var (
 	errNoMasters = errors.New("the cluster has no master")
 )
 
-// unfitError is a failure of Config.Check.
+// Unfit marks an error of Config.Check as a verdict on the server, which
+// trying again will not change.
+func Unfit(err error) error { return unfitError{err} }
+
 type unfitError struct{ error }
 
 func (e unfitError) Unwrap() error { return e.error }
@@ -44,6 +47,7 @@ type outage struct {
 	routes  map[*route]struct{}
 	missing int // routes that are not live
 	from    time.Time
+	noticed time.Time
 	cause   error
 }
 
@@ -59,21 +63,37 @@ func (o *outage) gap(routes []*route) redisbus.Gap {
 // interrupt marks routes as not live, and as missing messages since from.
 // Those that are in no outage yet share a new one.
 func (h *Hub) interrupt(routes []*route, cause error, from time.Time) {
-	o := &outage{routes: map[*route]struct{}{}, from: from, cause: cause}
+	var shared *outage
 	for _, r := range routes {
 		h.setLive(r, false)
 		r.err = cause
+		if r.outage == nil && len(r.subs) > 0 {
+			if shared == nil {
+				shared = h.outageFor(cause)
+			}
+			r.outage, shared.routes[r] = shared, struct{}{}
+			shared.missing++
+		}
 		if r.outage != nil {
 			r.outage.from = earlier(r.outage.from, from)
-		} else if len(r.subs) > 0 {
-			r.outage, o.routes[r] = o, struct{}{}
-			o.missing++
 		}
 	}
-	if len(o.routes) > 0 {
-		h.outages[o] = struct{}{}
-		h.log.Warn("subscriptions are interrupted", zap.Int("names", len(o.routes)), zap.Error(cause))
+}
+
+// outageFor starts an outage. Redis announces one change of a Cluster channel
+// by channel, so those announcements share theirs.
+func (h *Hub) outageFor(cause error) *outage {
+	if errors.Is(cause, errMoved) {
+		for o := range h.outages {
+			if errors.Is(o.cause, errMoved) && time.Since(o.noticed) < surveyInterval {
+				return o
+			}
+		}
 	}
+	o := &outage{routes: map[*route]struct{}{}, from: time.Now(), noticed: time.Now(), cause: cause}
+	h.outages[o] = struct{}{}
+	h.log.Warn("subscriptions are interrupted", zap.Error(cause))
+	return o
 }
 
 // count changes the number of routes that o waits for, and reports o at zero.

@@ -16,7 +16,7 @@ func (c *conn) read() error {
 	for {
 		frame, err := c.pubsub.Receive(c.ctx)
 		if message, ok := frame.(*redis.Message); ok {
-			c.inbox = append(c.inbox, message)
+			c.inbox = append(c.inbox, Message{message, c.server})
 			continue
 		}
 		c.handOver()
@@ -61,7 +61,7 @@ func (c *conn) handOver() {
 			size += sizeOf(rest[n])
 		}
 		if f := c.feeds[name]; f != nil {
-			run := mailbox.Run[*redis.Message]{Messages: slices.Clone(rest[:n]), Size: size, Source: name.Text, Since: c.proven}
+			run := mailbox.Run[Message]{Messages: slices.Clone(rest[:n]), Size: size, Source: name.Text, Since: c.proven}
 			for _, s := range f.route.subs {
 				s.box.Put(run)
 			}
@@ -73,7 +73,7 @@ func (c *conn) handOver() {
 	c.inbox = c.inbox[:0]
 }
 
-func (c *conn) nameOf(m *redis.Message) Name {
+func (c *conn) nameOf(m Message) Name {
 	switch {
 	case c.sharded:
 		return Name{Shard, m.Channel}

@@ -54,11 +54,14 @@ type place struct {
 	owner   *Subscription
 }
 
-func (h *Hub) routeFor(s *Subscription, name Name) *route {
-	key := routeKey{name: name}
+func (s *Subscription) keyOf(name Name) routeKey {
 	if s.opts.Block {
-		key.owner = s
+		return routeKey{name, s}
 	}
+	return routeKey{name: name}
+}
+
+func (h *Hub) routeFor(key routeKey) *route {
 	r := h.routes[key]
 	if r == nil {
 		r = &route{routeKey: key}
@@ -159,7 +162,7 @@ func (h *Hub) setLive(r *route, live bool) {
 // survey follows the masters and the slots until the Hub closes.
 func (h *Hub) survey() {
 	for failures := 0; ; {
-		masters, err := invoke.Await(h.ctx, func() ([]*redis.Client, error) { return h.topology.Masters(h.ctx) })
+		masters, err := invoke.Await(h.ctx, func() ([]*redis.Client, error) { return h.topology.Owners(h.ctx) })
 		if err == nil && len(masters) == 0 {
 			err = errNoMasters
 		}

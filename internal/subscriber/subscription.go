@@ -15,11 +15,17 @@ import (
 	"github.com/redisbus/redisbus/internal/mailbox"
 )
 
+// Message is a message with the address of the server that sent it.
+// Subscriptions share it, so nothing may change it.
+type Message struct {
+	*redis.Message
+	Server string
+}
+
 // Options describes a Subscription. The callbacks run in order on its mailbox.
 // All but OnMessage may be nil, and may panic.
 type Options struct {
-	// OnMessage must not change the message, which subscriptions share.
-	OnMessage func(context.Context, *redis.Message)
+	OnMessage func(context.Context, Message)
 	// OnChange says that a name was added or removed, leaving count names.
 	OnChange func(ctx context.Context, name Name, added bool, count int)
 	OnPong   func(ctx context.Context, payload string)
@@ -40,7 +46,7 @@ type Options struct {
 type Subscription struct {
 	hub  *Hub
 	opts Options
-	box  *mailbox.Mailbox[*redis.Message]
+	box  *mailbox.Mailbox[Message]
 
 	routes   map[Name]*route
 	requests map[*request]struct{}
@@ -56,7 +62,7 @@ func (h *Hub) newSubscription(opts Options) *Subscription {
 		// all that Redis has queued ahead of it.
 		limit += mailbox.DefaultLimit
 	}
-	s.box = mailbox.New(mailbox.Config[*redis.Message]{
+	s.box = mailbox.New(mailbox.Config[Message]{
 		Handle:      opts.OnMessage,
 		Size:        sizeOf,
 		OnGap:       s.overflowed,
@@ -70,7 +76,7 @@ func (h *Hub) newSubscription(opts Options) *Subscription {
 }
 
 // sizeOf estimates the memory that a buffered message holds.
-func sizeOf(m *redis.Message) int {
+func sizeOf(m Message) int {
 	const overhead = 160
 	return overhead + len(m.Payload) + len(m.Channel) + len(m.Pattern)
 }

@@ -1,0 +1,205 @@
+package lock_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/redisbus/redisbus"
+	"github.com/redisbus/redisbus/internal/redistest"
+	"github.com/redisbus/redisbus/lock"
+)
+
+// proxiedRig locks through a proxy, and returns a direct client too.
+func proxiedRig(t *testing.T, cfg lock.Config) (*rig, *redistest.Proxy, *redis.Client) {
+	t.Helper()
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	return newRig(t, proxy.Client(), cfg), proxy, server.Client()
+}
+
+func (r *rig) awaitFree(rdb *redis.Client, name string) {
+	r.t.Helper()
+	redistest.Eventually(r.t, "the lock to be freed", func() bool { return rdb.Exists(r.ctx, name).Val() == 0 })
+}
+
+func TestLostRepliesAreHarmless(t *testing.T) {
+	r, proxy, rdb := proxiedRig(t, long)
+	losing := func(call func()) {
+		dropped := proxy.DropReply("eval")
+		call()
+		redistest.Receive(t, dropped)
+	}
+	var outer, inner *lock.Lease
+	losing(func() { outer = r.acquire("a") })
+	require.Equal(t, []string{"1"}, rdb.HVals(r.ctx, "a").Val())
+	losing(func() { inner, _ = r.Acquire(outer.Context(), "a") })
+	require.Equal(t, []string{"2"}, rdb.HVals(r.ctx, "a").Val())
+	losing(func() { require.NoError(t, inner.Release(r.ctx)) })
+	require.Equal(t, []string{"1"}, rdb.HVals(r.ctx, "a").Val())
+	losing(func() { require.NoError(t, outer.Release(r.ctx)) })
+	require.Zero(t, rdb.Exists(r.ctx, "a").Val())
+	losing(func() {
+		_, err := r.ForceRelease(r.ctx, "a")
+		require.ErrorIs(t, err, redisbus.ErrOutcomeUnknown)
+	})
+}
+
+func TestCancelledAcquireIsGivenBack(t *testing.T) {
+	r, proxy, rdb := proxiedRig(t, long)
+	ctx, cancel := context.WithCancel(r.ctx)
+	swallowed := proxy.SwallowReply("eval")
+	go func() { <-swallowed; cancel() }()
+	_, err := r.Acquire(ctx, "a")
+	require.ErrorIs(t, err, context.Canceled)
+	require.EqualValues(t, 1, rdb.Exists(r.ctx, "a").Val(), "Redis did grant it")
+	proxy.Heal()
+	r.awaitFree(rdb, "a")
+}
+
+func TestCancelledReleaseGoesOn(t *testing.T) {
+	r, proxy, rdb := proxiedRig(t, long)
+	lease := r.acquire("a")
+	proxy.Refuse()
+	proxy.Cut()
+	ctx, cancel := context.WithTimeout(r.ctx, 50*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, lease.Release(ctx), context.DeadlineExceeded)
+	_, err := r.TryAcquire(r.ctx, "b")
+	require.ErrorContains(t, err, "refused")
+	proxy.Heal()
+	r.awaitFree(rdb, "a")
+}
+
+func TestRenewalRidesOutFaultsAndGivesUpInTime(t *testing.T) {
+	const lease = 6 * time.Second
+	r, proxy, rdb := proxiedRig(t, lock.Config{Lease: lease, Fencing: true})
+	first := r.acquire("a")
+	redistest.Receive(t, proxy.SwallowReply("eval"))
+	redistest.Receive(t, proxy.DropReply("eval"))
+	require.Never(t, func() bool { return first.Context().Err() != nil }, lease, 50*time.Millisecond)
+
+	proxy.Partition()
+	require.ErrorIs(t, causeOf(t, first), lock.ErrLost)
+	require.Positive(t, rdb.PTTL(r.ctx, "a").Val(), "the holder is told before the lock lapses")
+	r.awaitFree(rdb, "a")
+	proxy.Heal()
+
+	second := r.acquire("a")
+	require.Greater(t, second.Token(), first.Token())
+	require.ErrorIs(t, first.Release(r.ctx), lock.ErrLost)
+	redistest.Receive(t, proxy.DropReply("eval"))
+	require.NoError(t, second.Release(r.ctx))
+}
+
+func TestAcquireWaitsForReplicas(t *testing.T) {
+	t.Parallel()
+	master := redistest.Start(t)
+	replica, rdb := master.AddReplica(), master.Client()
+	r := newRig(t, rdb, long)
+	r.acquire("a")
+	require.EqualValues(t, 1, replica.Client().Exists(r.ctx, "a").Val())
+
+	replica.Freeze()
+	defer replica.Thaw()
+	_, err := r.TryAcquire(r.ctx, "b")
+	require.ErrorContains(t, err, "replicas confirmed")
+	r.awaitFree(rdb, "b")
+	newRig(t, rdb, lock.Config{Replicas: -1}).acquire("c")
+}
+
+func TestLockSurvivesAFailover(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 1)
+	holder, other := newRig(t, deployment.Client(), long), newRig(t, deployment.Client(), lock.Config{Lease: time.Hour, Replicas: -1})
+	lease, old := holder.acquire("a"), deployment.Master()
+	waiter := other.queue(other.ctx, "a")
+	old.Kill()
+	deployment.AwaitNewMaster(old)
+	require.Empty(t, waiter)
+	require.NoError(t, lease.Release(holder.ctx))
+	granted(t, waiter)
+}
+
+const (
+	contenderEnv = "LOCK_TEST_CONTENDER"
+	judgeEnv     = "LOCK_TEST_JUDGE"
+	turnsEach    = 100
+)
+
+// contend is the main function of a child process. It locks through a faulty
+// link, and records on a sound one when it enters and leaves.
+func contend(addr, judgeAddr string) (exitCode int) {
+	rdb, judge := redis.NewClient(&redis.Options{Addr: addr}), redis.NewClient(&redis.Options{Addr: judgeAddr})
+	locker, err := lock.New(rdb, lock.Config{Fencing: true, Logger: zap.NewNop()})
+	results := make(chan error)
+	for range 2 {
+		go func() {
+			err := err
+			for turn := 0; turn < turnsEach/2 && err == nil; turn++ {
+				err = locker.Do(context.Background(), "shared", func(ctx context.Context) error {
+					entered := judge.RPush(ctx, "log", lock.Token(ctx)).Err()
+					time.Sleep(2 * time.Millisecond)
+					return errors.Join(entered, judge.RPush(ctx, "log", lock.Token(ctx)).Err())
+				})
+				if errors.Is(err, context.DeadlineExceeded) { // the release goes on
+					err = nil
+				}
+			}
+			results <- err
+		}()
+	}
+	if err := errors.Join(<-results, <-results, locker.Close(context.Background())); err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	return 0
+}
+
+func TestProcessesNeverOverlap(t *testing.T) {
+	t.Parallel()
+	const processes = 3
+	ctx, server := redistest.Context(t), redistest.Start(t)
+	proxy, done := redistest.NewProxy(t, server.Addr), make(chan error, processes)
+	for range processes {
+		child := exec.CommandContext(ctx, os.Args[0])
+		child.Env = append(os.Environ(), contenderEnv+"="+proxy.Addr, judgeEnv+"="+server.Addr)
+		go func() {
+			output, err := child.CombinedOutput()
+			if err != nil {
+				err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(output))
+			}
+			done <- err
+		}()
+	}
+	faults := []func(){proxy.Cut, func() { proxy.DropReply("eval") }, proxy.Silence}
+	for running := processes; running > 0; {
+		select {
+		case err := <-done:
+			require.NoError(t, err)
+			running--
+		case <-time.After(40 * time.Millisecond):
+			proxy.Heal()
+			faults[rand.N(len(faults))]()
+		}
+	}
+
+	var tokens []int64
+	require.NoError(t, server.Client().LRange(ctx, "log", 0, -1).ScanSlice(&tokens))
+	require.Len(t, tokens, 2*processes*turnsEach)
+	for i := 0; i < len(tokens); i += 2 {
+		require.Equal(t, tokens[i], tokens[i+1], "another entered meanwhile")
+		require.True(t, i == 0 || tokens[i] > tokens[i-1], "tokens rise")
+	}
+}

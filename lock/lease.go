@@ -1,0 +1,87 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/redisbus/redisbus/internal/invoke"
+)
+
+// Lease is a held lock. It is safe for concurrent use.
+type Lease struct {
+	hold   *hold
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+// leaseKey finds, in a context, the innermost Lease on a lock.
+type leaseKey struct {
+	locker *Locker
+	name   string
+}
+
+// Context ends before the lock can lapse, with a tenth of the lease to spare.
+// Its [context.Cause] is ErrLost, ErrReleased or ErrClosed. Do the protected
+// work under it, and pass it to Acquire to re-enter.
+func (l *Lease) Context() context.Context { return l.ctx }
+
+// Token is greater than that of every earlier holder of the lock, or 0 without
+// [Config].Fencing.
+func (l *Lease) Token() int64 { return l.hold.token }
+
+// Release ends the Lease's context and then frees the lock, unless the holder
+// has another Lease on it. It returns ErrLost if the lock did not last, and
+// never frees another holder's. A second call returns ErrReleased.
+//
+// ctx bounds only the wait, and may be the Lease's own: if it ends, or while
+// Redis is down, the release goes on until the lock would have lapsed.
+func (l *Lease) Release(ctx context.Context) error {
+	return failed("release", l.hold.name, l.release(ctx))
+}
+
+func (l *Lease) release(ctx context.Context) error {
+	h, locker := l.hold, l.hold.locker
+	last, err := h.exit(l)
+	if err != nil {
+		if last { // Redis may still have it
+			locker.finish(ended, func() { _ = h.free() })
+		}
+		return err
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, ErrReleased) || errors.Is(cause, ErrClosed) {
+		var cancel context.CancelFunc // ctx is the Lease's own, which has no more say
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), tryPatience)
+		defer cancel()
+	}
+	write := h.recount
+	if last {
+		write = h.free
+	}
+	var result error
+	if !locker.finish(ctx, func() { result = write() }) {
+		return fmt.Errorf("it goes on in the background: %w", ctx.Err())
+	}
+	return result
+}
+
+func (h *hold) free() error {
+	freed, err := h.locker.free(h.name, h.holder)
+	if err != nil {
+		h.locker.cfg.Logger.Warn("a lock could not be released, and will lapse", zap.String("lock", h.name), zap.Error(err))
+	} else if !freed {
+		err = errTakenAway
+	}
+	return err
+}
+
+// confirmEntry tells Redis of a re-entry, or takes it back.
+func (l *Lease) confirmEntry(ctx context.Context) (*Lease, error) {
+	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, l.hold.recount() }); err != nil {
+		_ = l.release(ended) // which goes on in the background
+		return nil, err
+	}
+	return l, nil
+}

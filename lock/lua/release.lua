@@ -1,0 +1,22 @@
+-- Frees a lock and wakes its waiters with Redisson's message.
+--
+-- KEYS[1]  the lock
+-- ARGV[1]  the holder, or '' for whoever has it
+-- ARGV[2]  the channel
+-- ARGV[3]  '1' to publish on the shard channel too
+--
+-- Returns 1, or 0 if the holder does not have the lock.
+local lock, holder, channel, sharded = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+
+local held = holder == '' and redis.call('hlen', lock) or redis.call('hexists', lock, holder)
+if held == 0 then
+  return 0
+end
+redis.call('del', lock)
+
+-- The lock is free even if a message is refused, and waiters have a timer.
+redis.pcall('publish', channel, '0')
+if sharded == '1' then
+  redis.pcall('spublish', channel, '0')
+end
+return 1

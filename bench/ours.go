@@ -14,9 +14,9 @@ import (
 const ourName = "redisbus"
 
 var (
-	ourQueue  = library{name: ourName, open: func(e *env, l load) system { return l.queue(e, l) }}
-	ourFanout = library{name: ourName, open: func(e *env, l load) system { return l.fanout(e, l) }}
-	ourPubSub = library{name: ourName, open: func(e *env, l load) system { return l.pubsub(e, l) }}
+	ourQueue  = library{name: ourName, open: func(e *env, l load) system { return l.format.queue(e, l) }}
+	ourFanout = library{name: ourName, open: func(e *env, l load) system { return l.format.fanout(e, l) }}
+	ourPubSub = library{name: ourName, open: func(e *env, l load) system { return l.format.pubsub(e, l) }}
 )
 
 func (f typed[T]) handler(handled func()) redisbus.Handler[T] {

@@ -122,7 +122,7 @@ func notNegative[N int | float64 | time.Duration](field string, value N) error {
 
 func noNilMiddleware(chain []redisbus.Middleware) error {
 	if i := slices.IndexFunc(chain, func(m redisbus.Middleware) bool { return m == nil }); i >= 0 {
-		return fmt.Errorf("Middleware[%d] is nil", i)
+		return fmt.Errorf("the Middleware at index %d is nil", i)
 	}
 	return nil
 }

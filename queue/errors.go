@@ -44,12 +44,12 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &worker.Ruling{Err: err, Permanent: true}
+	return &worker.RetryError{Err: err, Permanent: true}
 }
 
 // RetryAfter wraps a handler's error so that the next attempt comes after d
 // instead of the usual backoff. It still counts towards Config.MaxAttempts,
 // and it retries even if err is nil.
 func RetryAfter(d time.Duration, err error) error {
-	return &worker.Ruling{Err: cmp.Or(err, errNoReason), After: d}
+	return &worker.RetryError{Err: cmp.Or(err, errNoReason), After: d}
 }

@@ -36,8 +36,8 @@ func requireNoLoss(t *testing.T, rdb redis.UniversalClient, fault func()) {
 		producers.Go(func() {
 			for backoff.Sleep(sending, 5*time.Millisecond) {
 				_, err := f.Publish(t.Context(), sent.Add(1))
-				assert.NoError(t, err)
 				accepted.Add(1)
+				assert.NoError(t, err)
 			}
 		})
 	}
@@ -140,8 +140,7 @@ func TestWorkerRepairsWhatARollbackUndid(t *testing.T) {
 	rollBack()
 	require.ErrorIs(t, redistest.Receive(t, causes), queue.ErrLeaseLost)
 	close(release)
-	for in.next(t).ID != id {
-	}
+	require.Equal(t, "claim undone", in.until(t, func(m *redisbus.Message[string]) bool { return m.ID == id }).Payload)
 	awaitCounts(t, q, counts{})
 }
 

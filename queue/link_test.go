@@ -204,8 +204,8 @@ func TestCallersLeaveNothingBehindWhileRedisIsDown(t *testing.T) {
 			for range 20 {
 				ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 				_, err := q.Enqueue(ctx, "during")
-				assert.ErrorIs(t, err, context.DeadlineExceeded)
 				cancel()
+				assert.ErrorIs(t, err, context.DeadlineExceeded)
 			}
 		})
 	}

@@ -148,6 +148,16 @@ func (in inbox[T]) next(t *testing.T) *redisbus.Message[T] {
 	return redistest.Receive(t, in)
 }
 
+// until skips messages up to the first that matches.
+func (in inbox[T]) until(t *testing.T, match func(*redisbus.Message[T]) bool) *redisbus.Message[T] {
+	t.Helper()
+	for {
+		if m := in.next(t); match(m) {
+			return m
+		}
+	}
+}
+
 func (in inbox[T]) payloads(t *testing.T, n int) []T {
 	t.Helper()
 	payloads := make([]T, n)

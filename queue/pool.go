@@ -43,7 +43,7 @@ type WorkerConfig struct {
 
 func (c *WorkerConfig) validate() error {
 	if c.Lease != 0 && c.Lease < minLease {
-		return fmt.Errorf("Lease is %v, and must be at least %v", c.Lease, minLease)
+		return fmt.Errorf("the Lease is %v, and must be at least %v", c.Lease, minLease)
 	}
 	return errors.Join(notNegative("Concurrency", c.Concurrency), notNegative("Grace", c.Grace), noNilMiddleware(c.Middleware))
 }

@@ -51,7 +51,7 @@ func TestAnyBytesSurvive(t *testing.T) {
 		in := newInbox[string]()
 		work(t, q, serial, func(ctx context.Context, m *redisbus.Message[string]) error {
 			if m.Attempt == 1 {
-				return errors.New("once more: 100% \n")
+				return errors.New("once more: 100% \n more")
 			}
 			return in.handle(ctx, m)
 		})
@@ -265,7 +265,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		"closes no hash tag":      open(rdb, "a{}b", queue.Config{}),
 		"MaxAttempts is -1":       open(rdb, "q", queue.Config{MaxAttempts: -1}),
 		"RateLimit is NaN":        open(rdb, "q", queue.Config{RateLimit: math.NaN()}),
-		"Middleware[0] is nil":    open(rdb, "q", queue.Config{Middleware: []redisbus.Middleware{nil}}),
+		"at index 0 is nil":       open(rdb, "q", queue.Config{Middleware: []redisbus.Middleware{nil}}),
 		"runs a job once":         open(rdb, "q", queue.Config{AtMostOnce: true, MaxAttempts: 3}),
 		"cannot keep a RateLimit": open(rdb, "q", queue.Config{AtMostOnce: true, RateLimit: 1}),
 		"has a brace":             fanoutErr,
@@ -290,7 +290,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		"must be at least 100ms":  pool(queue.WorkerConfig{Lease: 30}, q.Bind(h)),
 		`"q": the ID is empty`:    q.Admin().DeleteDead(t.Context(), ""),
 	} {
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 	}
 	require.Equal(t, counts{}, countsOf(t, q))
 }

@@ -65,7 +65,7 @@ func (s *sender[T]) sendOne(ctx context.Context, v T, opts []Option) (string, er
 		id  [1]string
 		err [1]error
 	)
-	s.send(ctx, []Job[T]{{v, opts}}, id[:], err[:], make([]call, 1))
+	_ = s.send(ctx, []Job[T]{{v, opts}}, id[:], err[:], make([]call, 1)) // nothing follows
 	return id[0], err[0]
 }
 

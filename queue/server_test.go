@@ -290,8 +290,7 @@ func TestRefusedSendLeavesItsKeyAndIDFree(t *testing.T) {
 		_, err := newQueue[int](t, asUser(t, server, rule), "emails", queue.Config{}).Enqueue(t.Context(), 0, queue.ID(rule), queue.Key(rule))
 		require.Error(t, err)
 		enqueue(t, q, 1, queue.ID(rule), queue.Key(rule))
-		for in.next(t).Payload != 1 {
-		}
+		require.Equal(t, rule, in.until(t, func(m *redisbus.Message[int]) bool { return m.Payload == 1 }).ID)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 )
 
-// Recover, when deferred, turns a panic into an error with its stack.
+// Recover turns a panic into an error with its stack. Defer it.
 func Recover(err *error) {
 	if value := recover(); value != nil {
 		*err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())

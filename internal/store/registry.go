@@ -25,9 +25,7 @@ const (
 func (s Server) Names(ctx context.Context, registry string) ([]string, error) {
 	names, err := ask(ctx, s.Topology, registry, func(node *redis.Client) (names []string, err error) {
 		members := node.SScan(ctx, registry, 0, "", 1000).Iterator()
-		for members.Next(ctx) {
-			names = append(names, members.Val())
-		}
+		names = slices.Collect(members.Vals(ctx))
 		return names, members.Err()
 	})
 	slices.Sort(names)

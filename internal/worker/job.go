@@ -50,15 +50,15 @@ type Queue struct {
 	Limit       int // on the jobs that run at once, or 0
 }
 
-// Ruling is an error by which a handler says what becomes of its job.
-type Ruling struct {
+// RetryError is how a handler says whether and when to retry its job.
+type RetryError struct {
 	Err       error
 	Permanent bool
 	After     time.Duration // the delay before the retry, unless permanent
 }
 
-func (r *Ruling) Error() string { return r.Err.Error() }
-func (r *Ruling) Unwrap() error { return r.Err }
+func (r *RetryError) Error() string { return r.Err.Error() }
+func (r *RetryError) Unwrap() error { return r.Err }
 
 // outcome is a verdict with what it needs.
 type outcome struct {
@@ -100,13 +100,13 @@ func (q *Queue) handleInTime(ctx context.Context, job *Job) error {
 
 func (q *Queue) failure(job *Job, err error) outcome {
 	attempt := job.Tries + 1
-	ruling, ruled := errors.AsType[*Ruling](err)
-	if ruled && ruling.Permanent || attempt >= q.MaxAttempts {
+	advice, advised := errors.AsType[*RetryError](err)
+	if advised && advice.Permanent || attempt >= q.MaxAttempts {
 		return outcome{verdict: store.Fail, reason: err}
 	}
 	retry := outcome{verdict: store.Retry, reason: err}
-	if ruled {
-		retry.delay = ruling.After
+	if advised {
+		retry.delay = advice.After
 	} else if panicked := invoke.Safely(func() { retry.delay = q.Backoff(attempt) }); panicked != nil {
 		retry.delay, retry.reason = time.Minute, errors.Join(err, fmt.Errorf("in Backoff: %w", panicked))
 	}

@@ -3,7 +3,6 @@ package worker
 import (
 	"time"
 
-	"github.com/redisbus/redisbus/internal/backoff"
 	"github.com/redisbus/redisbus/internal/store"
 )
 
@@ -37,7 +36,8 @@ func (r *runner) try() outcome {
 
 	r.setIsolating(true)
 	defer r.setIsolating(false)
-	for start := r.now(); r.othersRunning() && r.now()-start < r.Lease/2 && backoff.Sleep(r.ctx, time.Millisecond); {
+	for start := r.now(); r.othersRunning() && r.now()-start < r.Lease/2 && !r.stopping(); {
+		time.Sleep(time.Millisecond)
 	}
 	if r.stopping() || !r.settleNow(ctx, outcome{verdict: store.Trial}) {
 		return outcome{verdict: store.Interrupt}

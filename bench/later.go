@@ -1,4 +1,0 @@
-package main
-
-func observingScenarios() []scenario { return nil }
-func lockScenarios() []scenario      { return nil }

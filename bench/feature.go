@@ -151,8 +151,8 @@ func atScale(e *env, _ int) []float64 {
 	must(admin.DeadLetter(ctx, "dead500000"))
 	must(admin.Workers(ctx))
 	for _, state := range []queue.State{queue.Ready, queue.Scheduled, queue.Dead} {
-		for _, next, err := admin.Jobs(ctx, state, "", 1000); must(next, err) != ""; {
-			_, next, err = admin.Jobs(ctx, state, next, 1000)
+		for _, next, err := admin.Jobs(ctx, state, "", 250); must(next, err) != ""; {
+			_, next, err = admin.Jobs(ctx, state, next, 250)
 		}
 	}
 	stop()

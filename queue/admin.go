@@ -14,7 +14,8 @@ import (
 // type. Long operations go in small steps, so they never hold Redis up, and one
 // that is cut short can be repeated.
 type Admin struct {
-	store *store.Store
+	store      *store.Store
+	atMostOnce bool // as far as is known
 }
 
 // NewAdmin returns the Admin of a queue. A fan-out's group is named
@@ -24,7 +25,7 @@ func NewAdmin(rdb redis.UniversalClient, name string) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{s}, nil
+	return &Admin{store: s}, nil
 }
 
 // Names returns the names of the queues in use, groups included, sorted. A list
@@ -53,6 +54,9 @@ func names(ctx context.Context, rdb redis.UniversalClient, registry string) ([]s
 // Pause stops every worker from taking jobs, except those of an AtMostOnce
 // queue. Jobs already taken finish, and new ones are still accepted.
 func (a *Admin) Pause(ctx context.Context) error {
+	if a.atMostOnce {
+		return a.store.Wrap(errors.New("AtMostOnce workers take jobs with BRPOP, which cannot be paused"))
+	}
 	return a.store.Wrap(a.store.Pause(ctx))
 }
 

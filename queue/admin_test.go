@@ -52,7 +52,7 @@ func TestLargeJobsComeAFewAtATime(t *testing.T) {
 	}
 	page, _, err := q.Admin().Jobs(t.Context(), queue.Ready, "", 0)
 	require.NoError(t, err)
-	require.Len(t, page, 2)
+	require.Len(t, page, 1)
 	require.Len(t, list(t, q.Admin(), queue.Ready), 10)
 }
 

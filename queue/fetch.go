@@ -15,8 +15,11 @@ import (
 // One that is dropped without Done goes back once it is garbage collected.
 type Delivery[T any] struct {
 	redisbus.Message[T]
-	*fetch
+	*handle
 }
+
+// handle is reachable only through a Delivery and its copies.
+type handle struct{ *fetch }
 
 // fetch is a worker that lives for one job.
 type fetch struct {
@@ -73,8 +76,8 @@ func (q *Queue[T]) Fetch(ctx context.Context) (*Delivery[T], error) {
 
 	select {
 	case m := <-fetched:
-		d := &Delivery[T]{*m, f}
-		runtime.AddCleanup(d, func(f *fetch) { f.settle(worker.ErrDeclined) }, f)
+		d := &Delivery[T]{*m, &handle{f}}
+		runtime.AddCleanup(d.handle, func(f *fetch) { f.settle(worker.ErrDeclined) }, f)
 		return d, nil
 	case <-f.ended:
 		return nil, f.err
@@ -99,7 +102,7 @@ func (d *Delivery[T]) Context() context.Context { return d.job }
 // has the result. It fails with [ErrLeaseLost] or [ErrTimeout] if it comes too
 // late, and if the job is settled already.
 func (d *Delivery[T]) Done(ctx context.Context, err error) error {
-	defer runtime.KeepAlive(d)
+	defer runtime.KeepAlive(d.handle)
 	if !d.settle(err) {
 		if cause := context.Cause(d.job); errors.Is(cause, ErrLeaseLost) || errors.Is(cause, ErrTimeout) {
 			return cause

@@ -78,7 +78,7 @@ func (a *Admin) infoOf(entry store.Entry) JobInfo {
 
 // Jobs returns a page of the jobs in a state, oldest or soonest first. Pass an
 // empty cursor for the first page, and then next until that is empty. A limit
-// of 0 means 100; a page holds at most 1,000 jobs, and fewer if they are large.
+// of 0 means 100; a page holds at most 250 jobs, and fewer if they are large.
 // While workers run, pages of ready jobs may skip some.
 func (a *Admin) Jobs(ctx context.Context, state State, cursor string, limit int) (jobs []JobInfo, next string, err error) {
 	if state != Ready && state != Scheduled && state != Dead {

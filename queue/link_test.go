@@ -219,3 +219,41 @@ func TestCallersLeaveNothingBehindWhileRedisIsDown(t *testing.T) {
 	enqueue(t, q, "after")
 	require.Equal(t, counts{ready: 2}, countsOf(t, q), "what the callers gave up on must not have been kept")
 }
+
+func TestStoppingOnASilentLinkStillDeliversResults(t *testing.T) {
+	proxy, direct := proxied(t)
+	q := newQueue[int](t, direct, "q", queue.Config{})
+	enqueue(t, q, 1)
+	in, release := newInbox[int](), make(chan struct{})
+	stop := work(t, newQueue[int](t, proxy.Client(), "q", queue.Config{}), serial, in.holding(t, release))
+	stopPopping := work(t, newQueue[int](t, proxy.Client(), "popped", queue.Config{AtMostOnce: true}), queue.WorkerConfig{Concurrency: 1, Grace: time.Hour}, in.handle)
+	in.next(t)
+	awaitBlocked(t, direct, 1)
+	proxy.Silence()
+	close(release)
+	stop()
+	stopPopping()
+	require.Equal(t, queue.Stats{Done: 1}, stats(t, q))
+}
+
+func TestCancelledIDIsFreeAfterAnUnknownOutcome(t *testing.T) {
+	proxy, _ := proxied(t)
+	q := newQueue[int](t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = time.Second }), "q", queue.Config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	lost := proxy.SwallowReply("eval")
+	go func() { <-lost; cancel() }()
+	_, err := q.Enqueue(ctx, 1, queue.ID("a"), queue.Delay(time.Hour))
+	require.ErrorIs(t, err, redisbus.ErrOutcomeUnknown)
+	requireCancel(t, q.Cancel, "a", queue.Cancelled)
+	enqueue(t, q, 2, queue.ID("a"))
+}
+
+func TestLostReplyToARedriveIsNotTakenForAMissingJob(t *testing.T) {
+	proxy, _ := proxied(t)
+	q := newQueue[int](t, proxy.Client(), "q", queue.Config{})
+	id := enqueue(t, q, 1)
+	kill(t, q, 1)
+	proxy.DropReply("\r\nredrive\r\n")
+	require.ErrorIs(t, q.Admin().Redrive(t.Context(), id), redisbus.ErrOutcomeUnknown)
+	require.Equal(t, counts{ready: 1}, countsOf(t, q))
+}

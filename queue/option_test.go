@@ -77,7 +77,8 @@ func TestCancel(t *testing.T) {
 		id := enqueue(t, q, 3, queue.Delay(time.Millisecond))
 		collect(t, q, serial).next(t)
 		awaitCounts(t, q, counts{scheduled: 1})
-		requireCancel(t, q.Cancel, id, queue.AlreadyStarted)
+		requireCancel(t, q.Cancel, id, queue.UnknownJob)
+		require.Zero(t, rdb.Exists(t.Context(), keyOf("q", "id:"+id)).Val(), "a generated ID leaves no record")
 	})
 }
 
@@ -172,5 +173,19 @@ func TestAFailingKeyBlocksOnlyItself(t *testing.T) {
 		awaitCounts(t, q, counts{ready: 2, scheduled: 1, dead: 1})
 		require.EqualValues(t, 2, stats(t, q).Blocked)
 		require.Empty(t, in)
+	})
+}
+
+func TestDueJobIsNotOvertakenWithinItsKey(t *testing.T) {
+	each(t, func(t *testing.T, rdb *redis.Client) {
+		// The second backlog is more than one step makes ready.
+		for _, backlog := range []int{1, 600} {
+			q := newQueue[int](t, rdb, fmt.Sprint("q", backlog), queue.Config{})
+			due := time.Now().Add(300 * time.Millisecond)
+			fill(t, q, backlog, queue.Key("k"), queue.At(due))
+			redistest.Eventually(t, "the jobs to fall due", func() bool { return time.Since(due) > 2*time.Millisecond })
+			enqueue(t, q, backlog, queue.Key("k"))
+			require.Equal(t, upTo(backlog+1), collect(t, q, queue.WorkerConfig{}).payloads(t, backlog+1))
+		}
 	})
 }

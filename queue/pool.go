@@ -181,7 +181,7 @@ func (p *Pool) check(b Binding, strict bool, total int) error {
 // spending an attempt, and returns nil. Handlers' contexts carry ctx's values.
 //
 // Run outwaits outages and failovers. It returns an error only if retrying
-// cannot help, as when an ACL forbids a command. It uses connections of its
+// cannot help, as when an ACL forbids a command or the client is closed. It uses connections of its
 // own, outside the client's pool.
 func (p *Pool) Run(ctx context.Context) error {
 	pool := worker.New(p.cfg, p.queues...)

@@ -47,7 +47,8 @@ func (q *Queue[T]) EnqueueJobs(ctx context.Context, jobs []Job[T]) (ids []string
 	return q.sendJobs(ctx, jobs)
 }
 
-// Cancel removes a job that still waits for its [Delay] or [At], and frees its ID.
+// Cancel removes a job that still waits for its [Delay] or [At], and frees its
+// ID. For an event of a fan-out, use [Fanout.Cancel].
 func (q *Queue[T]) Cancel(ctx context.Context, id string) (CancelResult, error) {
 	return q.cancel(ctx, id)
 }
@@ -68,4 +69,4 @@ func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) {
 }
 
 // Admin returns the means to inspect and repair the queue.
-func (q *Queue[T]) Admin() *Admin { return &Admin{q.store} }
+func (q *Queue[T]) Admin() *Admin { return &Admin{q.store, q.cfg.AtMostOnce} }

@@ -277,6 +277,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		"the ID is empty":         send(queue.Config{}, "", queue.ID("")),
 		"the limit is 9999":       send(queue.Config{}, "", queue.At(time.Date(10000, 6, 1, 0, 0, 0, 0, time.UTC))),
 		"AtMostOnce rules out":    fetchErr,
+		"cannot be paused":        once.Admin().Pause(t.Context()),
 		"is not a cursor":         cursorErr,
 		"cannot list":             stateErr,
 		"at least one binding":    pool(serial),

@@ -25,7 +25,8 @@ type Job[T any] struct {
 type CancelResult int
 
 const (
-	// UnknownJob means that no job sent with this [ID] or a delay is on record.
+	// UnknownJob means that the ID is not on record. A delayed job's is until
+	// it ends, and one given with [ID] for Config.DedupWindow more.
 	UnknownJob CancelResult = iota
 	// Cancelled means that the job was still waiting, and will not run.
 	Cancelled
@@ -53,6 +54,9 @@ type sender[T any] struct {
 	out    *store.Sender
 	shared bool // IDs are on record for a whole fan-out
 }
+
+// noWindow keeps an ID on record only while its job is live.
+const noWindow = time.Millisecond
 
 type call = batch.Call[store.Outgoing]
 
@@ -168,8 +172,10 @@ func (s *sender[T]) header(opts []Option, now time.Time) (envelope.Header, error
 		return h, nil
 	case s.cfg.AtMostOnce && (onRecord || h.Key != ""):
 		return h, errors.New("AtMostOnce workers do not track jobs, so they cannot honour ID, Key, Delay or At")
-	case onRecord:
+	case h.ID != "":
 		h.Unique, h.Shared = s.cfg.DedupWindow, s.shared
+	case onRecord:
+		h.Unique, h.Shared = noWindow, s.shared
 	}
 	if h.ID == "" {
 		h.ID = envelope.NewID()
@@ -192,7 +198,8 @@ func (s *sender[T]) encode(h *envelope.Header, v T) call {
 	if err != nil {
 		return call{Err: err}
 	}
-	return call{Item: store.Outgoing{Element: element, ID: h.ID, Routed: h.Key != "" || h.Unique > 0}, Size: len(element)}
+	job := store.Outgoing{Element: element, ID: h.ID, Routed: h.Key != "" || h.Unique > 0, Named: h.Unique > noWindow}
+	return call{Item: job, Size: len(element)}
 }
 
 func (s *sender[T]) cancel(ctx context.Context, id string) (CancelResult, error) {

@@ -264,7 +264,7 @@ func TestTheManualsACLIsEnough(t *testing.T) {
 
 func TestForbiddenCommandEndsWorkAndLosesNoJob(t *testing.T) {
 	t.Parallel()
-	for _, rule := range []string{"-evalsha", "-rpush", "-hset", "-ltrim", "-hincrby", "-hdel", "-blmove", "resetkeys"} {
+	for _, rule := range []string{"-evalsha", "-rpush", "-hset", "-rpop", "-del", "-hincrby", "-hdel", "-blmove", "resetkeys"} {
 		t.Run(rule, func(t *testing.T) {
 			server, rdb := realServer(t)
 			q := newQueue[int](t, rdb, "emails", queue.Config{})

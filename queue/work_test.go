@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -71,7 +73,7 @@ func TestDefaultBackoffIsJitteredAndGrows(t *testing.T) {
 func TestHandlerDecidesWhatBecomesOfAJob(t *testing.T) {
 	each(t, func(t *testing.T, rdb *redis.Client) {
 		q := newQueue[string](t, rdb, "q", queue.Config{MaxAttempts: 2, Timeout: 50 * time.Millisecond})
-		for _, name := range []string{"permanent", "later", "panic", "goexit", "slow", "fine"} {
+		for _, name := range []string{"permanent", "later", "panic", "goexit", "nil pointer", "slow", "fine"} {
 			enqueue(t, q, name, queue.ID(name))
 		}
 		work(t, q, serial, func(ctx context.Context, m *redisbus.Message[string]) error {
@@ -84,20 +86,23 @@ func TestHandlerDecidesWhatBecomesOfAJob(t *testing.T) {
 				panic("boom")
 			case "goexit":
 				runtime.Goexit()
+			case "nil pointer":
+				return (*fs.PathError)(nil)
 			case "slow":
 				<-ctx.Done()
 				return ctx.Err()
 			}
 			return queue.Permanent(nil)
 		})
-		awaitCounts(t, q, counts{scheduled: 1, dead: 4})
+		awaitCounts(t, q, counts{scheduled: 1, dead: 5})
 
 		require.WithinDuration(t, time.Now().Add(time.Hour), list(t, q.Admin(), queue.Scheduled)[0].At, time.Minute)
 		for id, want := range map[string]queue.JobInfo{
-			"permanent": {Attempts: 1, LastError: "wrapped: busy"},
-			"panic":     {Attempts: 2, LastError: "work_test.go"},
-			"goexit":    {Attempts: 2, LastError: "Goexit"},
-			"slow":      {Attempts: 2, LastError: "past its Timeout"},
+			"permanent":   {Attempts: 1, LastError: "wrapped: busy"},
+			"panic":       {Attempts: 2, LastError: "work_test.go"},
+			"goexit":      {Attempts: 2, LastError: "Goexit"},
+			"nil pointer": {Attempts: 2, LastError: "broken *fs.PathError"},
+			"slow":        {Attempts: 2, LastError: "past its Timeout"},
 		} {
 			job, err := q.Admin().DeadLetter(t.Context(), id)
 			require.NoError(t, err)
@@ -385,4 +390,42 @@ func TestPoolRunsOnceAtATimeAndTellsItsHealth(t *testing.T) {
 		require.ErrorContains(t, pool.Health(), "not running")
 		require.Zero(t, handled.Load())
 	})
+}
+
+func TestClaimsAreBoundedInBytes(t *testing.T) {
+	_, rdb := realServer(t)
+	q := newQueue[string](t, rdb, "q", queue.Config{})
+	payloads := []string{"a", "b"}
+	for i := range 6 {
+		payloads = append(payloads, strings.Repeat(fmt.Sprint(i), 1<<20))
+	}
+	_, err := q.EnqueueBatch(t.Context(), payloads)
+	require.NoError(t, err)
+	in := newInbox[string]()
+	work(t, q, queue.WorkerConfig{}, in.holding(t, nil))
+	require.ElementsMatch(t, payloads, in.payloads(t, len(payloads)))
+	require.Len(t, rdb.Keys(t.Context(), keyOf("q", "claim:*")).Val(), 6, "each large job must end its claim")
+}
+
+func TestLongSuspectsDoNotStallThePool(t *testing.T) {
+	// Not parallel: a trial keeps every other in the process waiting.
+	rdb := redistest.Start(t).Client()
+	q := newQueue[string](t, rdb, "q", queue.Config{})
+	for i := range 3 {
+		require.NoError(t, rdb.LPush(t.Context(), "q", fmt.Sprintf("\x1erb1 s%d 0 crashes=2\nsuspect", i)).Err())
+	}
+	enqueue(t, q, "fresh")
+	in, release := newInbox[string](), make(chan struct{})
+	work(t, q, queue.WorkerConfig{Concurrency: 3, Lease: shortLease}, in.holding(t, release))
+	require.Equal(t, []string{"suspect", "fresh"}, in.payloads(t, 2))
+	close(release)
+	require.Equal(t, []int{1, 1}, []int{in.next(t).Attempt, in.next(t).Attempt})
+}
+
+func TestWorkEndsOnAClosedClient(t *testing.T) {
+	_, rdb := realServer(t)
+	require.NoError(t, rdb.Close())
+	for _, cfg := range []queue.Config{{}, {AtMostOnce: true}} {
+		require.ErrorIs(t, newQueue[int](t, rdb, "q", cfg).Work(redistest.Context(t), newInbox[int]().handle, serial), redis.ErrClosed)
+	}
 }

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/envelope"
+	"github.com/redisbus/redisbus/internal/topology"
 )
 
 // A member of the scheduled or dead set starts with a position: a time and a
@@ -22,7 +24,7 @@ const (
 )
 
 // MaxPage is the most jobs in a page.
-const MaxPage = 1000
+const MaxPage = 250
 
 // Counts are the figures that stats.lua returns.
 type Counts struct {
@@ -98,34 +100,49 @@ func (s *Store) DeleteDead(ctx context.Context, id string) (int64, error) {
 }
 
 func (s *Store) drainDead(ctx context.Context, action, id string) (total int64, err error) {
-	for last := ""; ; {
-		var n int64
-		n, last, err = s.step(ctx, deadScript, action, envelope.Escape(id), last)
-		// A job redriven by ID may die again at once, so that takes one step.
-		if total += n; err != nil || n == 0 || id != "" {
-			return total, err
+	if id != "" { // in one step, since a redriven job may die again at once
+		done, err := s.step(ctx, deadScript, action, envelope.Escape(id), "")
+		if err == nil && done.jobs == 0 && done.resent {
+			err = fmt.Errorf("%w: a reply was lost, and now there is no dead letter %q", redisbus.ErrOutcomeUnknown, id)
 		}
+		return done.jobs, err
 	}
-}
-
-// Purge deletes the jobs that are waiting, and says how many.
-func (s *Store) Purge(ctx context.Context) (total int64, err error) {
-	for cursor := "0"; cursor != "" && err == nil; {
-		var n int64
-		n, cursor, err = s.step(ctx, purgeScript, cursor)
-		total += n
+	for done := (progress{jobs: 1}); done.jobs > 0 && err == nil; total += done.jobs {
+		done, err = s.step(ctx, deadScript, action, "", done.cursor)
 	}
 	return total, err
 }
 
-// step runs a script that returns a count and a cursor.
-func (s *Store) step(ctx context.Context, script *script, args ...any) (n int64, cursor string, err error) {
-	reply, err := s.strings(ctx, script, args...)
-	if err != nil {
-		return 0, "", err
+// Purge deletes the jobs that are waiting, and says how many. It stops at about
+// as many as there were, so producers cannot keep it going.
+func (s *Store) Purge(ctx context.Context) (total int64, err error) {
+	before, err := s.Counts(ctx)
+	waiting := before.Ready + before.Blocked + before.Scheduled
+	for done := (progress{cursor: "0"}); done.cursor != "" && total <= waiting && err == nil; total += done.jobs {
+		done, err = s.step(ctx, purgeScript, done.cursor)
 	}
-	n, err = strconv.ParseInt(reply[0], 10, 64)
-	return n, reply[1], err
+	return total, err
+}
+
+// progress is the result of one step of a long operation.
+type progress struct {
+	jobs   int64
+	cursor string
+	resent bool // an earlier attempt may have done some of the work
+}
+
+func (s *Store) step(ctx context.Context, script *topology.Script, args ...any) (progress, error) {
+	resent := false
+	return persist(ctx, func() (progress, error) {
+		cmd, err := s.try(ctx, s.Topology, script, args...)
+		if err != nil {
+			resent = resent || !topology.Unsent(err)
+			return progress{}, err
+		}
+		reply := texts(cmd.Val())
+		jobs, _ := strconv.ParseInt(reply[0], 10, 64)
+		return progress{jobs, reply[1], resent}, nil
+	})
 }
 
 // Pause stops all workers from claiming.

@@ -21,6 +21,8 @@ const (
 	SuspectAfter = 2
 
 	maxReason = 2000
+	// rateSlack makes up for late timers, which would lower the rate.
+	rateSlack = 10 * time.Millisecond
 )
 
 // Verdict is what becomes of a claimed job. settle.lua describes each.
@@ -31,6 +33,7 @@ const (
 	Done      Verdict = "done"
 	Finish    Verdict = "finish"
 	Retry     Verdict = "retry"
+	Postpone  Verdict = "postpone"
 	Fail      Verdict = "fail"
 	Condemn   Verdict = "condemn"
 	Reject    Verdict = "reject"
@@ -92,10 +95,11 @@ func (s *Session) BareID(claim uint64, index int) string {
 type Request struct {
 	Want        int
 	Settlements []Settlement
-	Audit       bool // report the worker's claims, and overdue workers
-	Sweep       bool // in the audit, give a lease to workers that lack one, so that they can be reaped
-	Rung        bool // the worker took the bell's token
-	Void        bool // an earlier exchange failed, and must not claim if it still arrives
+	RoundTrip   time.Duration // by which the next request will be late for the rate limit
+	Audit       bool          // report the worker's claims, and overdue workers
+	Sweep       bool          // in the audit, give a lease to workers that lack one, so that they can be reaped
+	Rung        bool          // the worker took the bell's token
+	Void        bool          // an earlier exchange failed, and must not claim if it still arrives
 }
 
 // Reply is what a worker takes from an exchange.
@@ -124,8 +128,8 @@ func (s *Session) Exchange(ctx context.Context, req *Request) (*Reply, error) {
 	if s.RateLimit > 0 {
 		interval = 1000 / s.RateLimit
 	}
-	args := append(make([]any, 0, 8+6*len(req.Settlements)),
-		&s.id, s.number, envelope.Millis(s.Lease), req.Want, req.flags(), interval, s.MaxDead, &s.description)
+	args := append(make([]any, 0, 9+6*len(req.Settlements)),
+		&s.id, s.number, envelope.Millis(s.Lease), req.Want, req.flags(), interval, envelope.Millis(rateSlack+req.RoundTrip), s.MaxDead, &s.description)
 	for _, st := range req.Settlements {
 		args = append(args, string(st.Verdict), st.Claim, st.First+1, st.End, envelope.Millis(st.Delay), reasonText(st.Reason))
 	}
@@ -197,7 +201,7 @@ func (s *Session) Conclude(ctx context.Context, element, id string, verdict Verd
 	return err
 }
 
-func (s *Session) call(ctx context.Context, script *script, args ...any) ([]any, error) {
+func (s *Session) call(ctx context.Context, script *topology.Script, args ...any) ([]any, error) {
 	return invoke.Await(ctx, func() ([]any, error) {
 		cmd, err := s.try(ctx, s.via, script, args...)
 		if err != nil {

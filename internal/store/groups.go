@@ -27,8 +27,7 @@ func (s *Store) AddGroup(ctx context.Context, name string) (*Store, error) {
 	if _, err := s.write(ctx, controlScript, "add", group.key, group.prefix); err != nil {
 		return nil, err
 	}
-	s.Announce(ctx, true)
-	group.Announce(ctx, true)
+	_, _ = s.Announce(ctx, true), group.Announce(ctx, true)
 	return group, nil
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"math"
 	"regexp"
 	"slices"
@@ -50,29 +51,34 @@ func (s *Store) registry() string {
 	return QueueRegistry
 }
 
-// Announce lists the store in its registry and checks the eviction policy. It
-// does so on first use, and again if isNew says that the store had been
-// deleted. It logs its failures, since jobs flow without it.
-func (s *Store) Announce(ctx context.Context, isNew bool) {
+// Announce lists the store in its registry and checks the eviction policy, on
+// first use. With again, it lists the store anew. It logs its failure, since
+// jobs flow without it.
+func (s *Store) Announce(ctx context.Context, again bool) error {
 	const limit, retryAfter = time.Second, 10 * time.Second
-	if at := s.announceAt.Load(); !isNew && (at == math.MaxInt64 || time.Now().UnixNano() < at) {
-		return
+	at := s.announceAt.Load()
+	due := at != math.MaxInt64 && time.Now().UnixNano() >= at
+	if !due && !again {
+		return nil
 	}
 	s.announceAt.Store(math.MaxInt64)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	_, err := invoke.Await(ctx, func() (struct{}, error) {
-		s.checkEviction(ctx)
+		if due {
+			s.checkEviction(ctx)
+		}
 		return struct{}{}, s.Topology.Call(ctx, s.registry(), func(node *redis.Client) error {
 			return node.SAdd(ctx, s.registry(), s.Name).Err()
 		})
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, context.Canceled) {
 		s.Log.Warn("cannot list the queue for inspection", zap.String("queue", s.Name), zap.Error(err))
 	}
 	if topology.Transient(err) || topology.HasCode(err, "OOM") {
 		s.announceAt.Store(time.Now().Add(retryAfter).UnixNano())
 	}
+	return err
 }
 
 var evictsAnyKey = regexp.MustCompile(`maxmemory_policy:(allkeys-\w+)`)

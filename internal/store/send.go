@@ -29,6 +29,7 @@ type Outgoing struct {
 	Element []byte
 	ID      string
 	Routed  bool // it has a key, a delay or a unique ID
+	Named   bool // its ID is the user's, and so on record for the whole window
 }
 
 // Sender adds jobs to a Store in batches, each exactly once.
@@ -75,13 +76,13 @@ func (s *Sender) send(b *batch.Batch[Outgoing]) error {
 	}
 	if !strings.HasPrefix(results, "g") {
 		s.doubts = nil
-		s.store.Announce(context.Background(), isNew)
+		_ = s.store.Announce(context.Background(), isNew)
 	}
 	return err
 }
 
 func (s *Sender) doubt(seq uint64, index int, job Outgoing) {
-	if job.ID == "" {
+	if job.ID == "" || job.Named {
 		return
 	}
 	if len(s.doubts) == maxDoubts {

@@ -90,8 +90,8 @@ func explain(err error) error {
 }
 
 // try runs a script once.
-func (s *Store) try(ctx context.Context, via topology.Caller, script *script, args ...any) (*redis.Cmd, error) {
-	return script.run(s.command(0, args...), func(command []any) (*redis.Cmd, error) {
+func (s *Store) try(ctx context.Context, via topology.Caller, script *topology.Script, args ...any) (*redis.Cmd, error) {
+	return script.Run(s.command(0, args...), func(command []any) (*redis.Cmd, error) {
 		cmd := topology.Once(ctx, command...)
 		return cmd.Cmd, via.Call(ctx, s.key, func(node *redis.Client) error {
 			// Pipelines have their own pool, which blocked commands cannot use up.
@@ -102,25 +102,25 @@ func (s *Store) try(ctx context.Context, via topology.Caller, script *script, ar
 }
 
 // tryWrite runs a script once, and has the replicas confirm it.
-func (s *Store) tryWrite(ctx context.Context, script *script, command []any) (*redis.Cmd, error) {
-	return script.run(command, func(command []any) (*redis.Cmd, error) {
+func (s *Store) tryWrite(ctx context.Context, script *topology.Script, command []any) (*redis.Cmd, error) {
+	return script.Run(command, func(command []any) (*redis.Cmd, error) {
 		return topology.Replication{Replicas: s.Replicas, Log: s.Log}.Write(ctx, s.Topology, s.key, command...)
 	})
 }
 
-// command returns a script call with room for more arguments. script.run fills
+// command returns a script call with room for more arguments. script.Run fills
 // in the first two.
 func (s *Store) command(room int, args ...any) []any {
 	return append(append(make([]any, 0, 5+len(args)+room), nil, nil, 2, &s.key, &s.prefix), args...)
 }
 
 // run runs a script that is safe to repeat.
-func (s *Store) run(ctx context.Context, script *script, args ...any) (*redis.Cmd, error) {
+func (s *Store) run(ctx context.Context, script *topology.Script, args ...any) (*redis.Cmd, error) {
 	return persist(ctx, func() (*redis.Cmd, error) { return s.try(ctx, s.Topology, script, args...) })
 }
 
 // write is run with the replicas' confirmation.
-func (s *Store) write(ctx context.Context, script *script, args ...any) (*redis.Cmd, error) {
+func (s *Store) write(ctx context.Context, script *topology.Script, args ...any) (*redis.Cmd, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (s *Store) write(ctx context.Context, script *script, args ...any) (*redis.
 }
 
 // strings runs a script whose reply is a list of strings.
-func (s *Store) strings(ctx context.Context, script *script, args ...any) ([]string, error) {
+func (s *Store) strings(ctx context.Context, script *topology.Script, args ...any) ([]string, error) {
 	cmd, err := s.run(ctx, script, args...)
 	if err != nil {
 		return nil, err

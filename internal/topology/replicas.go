@@ -110,7 +110,8 @@ type replicaSet struct {
 	mu         sync.Mutex
 	history    string // the master's replication ID, which a failover changes
 	count      int
-	shortSince time.Time // when fewer than count began to confirm
+	shortFor   time.Duration // how long fewer than count have been seen to confirm
+	shortAt    time.Time     // when that was last seen, or zero if all confirm
 	nextSurvey time.Time
 	noInfo     bool
 }
@@ -139,7 +140,7 @@ func (s *replicaSet) plan() (want int, survey bool) {
 	if due && s.noInfo {
 		return s.count + 1, true
 	}
-	return s.count, due || !s.shortSince.IsZero()
+	return s.count, due || !s.shortAt.IsZero()
 }
 
 var (
@@ -156,16 +157,22 @@ func (s *replicaSet) update(confirmed int, info *redis.Cmd, log *zap.Logger) (ne
 			return s.count + 1
 		}
 	}
-	switch {
-	case confirmed >= s.count:
-		s.count, s.shortSince = confirmed, time.Time{}
-	case s.shortSince.IsZero():
-		s.shortSince = time.Now()
-	case time.Since(s.shortSince) > ReplicaGrace && info != nil:
+	if confirmed < s.count {
+		// Time between writes is no evidence: the replica may have been back.
+		if !s.shortAt.IsZero() {
+			s.shortFor += min(time.Since(s.shortAt), 2*time.Second)
+		}
+		if s.shortAt = time.Now(); s.shortFor < ReplicaGrace || info == nil {
+			return s.count
+		}
 		log.Warn("a replica is gone: writes are now confirmed by fewer", zap.Int("replicas", confirmed), zap.Int("before", s.count))
-		s.count, s.shortSince = confirmed, time.Time{}
 	}
-	return s.count
+	s.expect(confirmed)
+	return confirmed
+}
+
+func (s *replicaSet) expect(count int) {
+	s.count, s.shortFor, s.shortAt = count, 0, time.Time{}
 }
 
 // survey reads a reply to INFO, and reports whether it is the first refusal.
@@ -181,7 +188,8 @@ func (s *replicaSet) survey(info *redis.Cmd) (firstRefusal bool) {
 	s.noInfo, s.nextSurvey = false, time.Now().Add(surveyInterval)
 	online := len(replicaLine.FindAllStringIndex(text, -1))
 	if history := historyLine.FindString(text); history != s.history {
-		s.history, s.count, s.shortSince = history, online, time.Time{}
+		s.history = history
+		s.expect(online)
 	}
 	s.count = max(s.count, online)
 	return false

@@ -3,9 +3,12 @@ package worker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus/internal/backoff"
@@ -37,7 +40,9 @@ func (p *PopPool) Run(ctx context.Context) error {
 	p.links = p.openLinks(p.Queue.Store.Topology, p.Concurrency+1)
 	defer p.links.Close()
 	p.session = p.Queue.Store.NewSession(p.links, store.Terms{MaxDead: p.Queue.MaxDead})
-	p.session.Announce(ctx, true)
+	if err := p.session.Announce(ctx, true); errors.Is(err, redis.ErrClosed) {
+		return p.session.Wrap(err)
+	}
 
 	var (
 		consumers sync.WaitGroup
@@ -53,12 +58,9 @@ func (p *PopPool) Run(ctx context.Context) error {
 	}
 	<-ctx.Done()
 
-	// If these fail, cutting the connections ends the waits, and the tokens expire.
-	p.briefly(ctx, func(ctx context.Context) {
-		if p.session.Unblock(ctx, p.Concurrency) != nil {
-			hangUp()
-		}
-	})
+	// Should the tokens not arrive, hanging up ends the waits, and they expire.
+	defer time.AfterFunc(2*idleLeaveWait, hangUp).Stop()
+	p.briefly(ctx, func(ctx context.Context) { _ = p.session.Unblock(ctx, p.Concurrency) })
 	p.drain(&consumers, abort)
 	p.briefly(ctx, func(ctx context.Context) { _ = p.session.ClearUnblock(ctx) })
 	if err := fatal.Load(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/redisbus/redisbus/internal/store"
 )
 
@@ -89,14 +91,17 @@ func (c *claim) giveBack() {
 
 // lose ends the handlers of a claim that may now be another worker's. Their
 // results are still sent, and count if it is not.
-func (c *claim) lose(cause error) {
-	c.cancel(cause)
+func (c *claim) lose() {
+	if c.ctx.Err() == nil {
+		c.lane.pool.Log.Warn("worker lost its lease, and cancels its handlers", zap.String("queue", c.lane.Store.Name))
+	}
+	c.cancel(ErrLeaseLost)
 	c.giveBack()
 }
 
-func (l *lane) loseAll(cause error) {
+func (l *lane) loseAll() {
 	for _, c := range l.claims {
-		c.lose(cause)
+		c.lose()
 	}
 }
 
@@ -175,7 +180,7 @@ func (l *lane) reconcile(held map[uint64]string) {
 	for number, c := range l.claims {
 		if _, ok := held[number]; !ok {
 			l.wasReaped = true
-			c.lose(ErrLeaseLost)
+			c.lose()
 		}
 	}
 	for number, states := range held {

@@ -2,8 +2,10 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus/internal/backoff"
@@ -38,7 +40,10 @@ func (l *lane) exchange(ctx context.Context, req *store.Request) bool {
 		return ctx.Err() == nil && l.endure(err) && backoff.Sleep(ctx, backoff.Reconnect(failures))
 	}
 	if reply.Held != nil {
-		l.Store.Announce(ctx, reply.Joined && !p.Borrow)
+		// Only this uses the caller's client, and so notices that it was closed.
+		if err := l.Store.Announce(ctx, req.Sweep && !p.Borrow); errors.Is(err, redis.ErrClosed) {
+			l.endure(err)
+		}
 		l.reap(ctx, reply.Overdue, mayReap)
 	}
 	return true

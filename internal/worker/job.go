@@ -87,13 +87,24 @@ func (q *Queue) run(ctx context.Context, job *Job) outcome {
 
 func (q *Queue) handleInTime(ctx context.Context, job *Job) error {
 	if q.Timeout == 0 {
-		return q.Handle(ctx, job)
+		return inspectable(q.Handle(ctx, job))
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, q.Timeout, ErrTimeout)
 	defer cancel()
-	err := q.Handle(ctx, job)
+	err := inspectable(q.Handle(ctx, job))
 	if err != nil && errors.Is(context.Cause(ctx), ErrTimeout) && !errors.Is(err, ErrTimeout) {
 		return fmt.Errorf("%w: %w", ErrTimeout, err)
+	}
+	return err
+}
+
+// inspectable replaces an error whose methods panic, as a nil pointer's do.
+func inspectable(err error) error {
+	if err == nil {
+		return nil
+	}
+	if panicked := invoke.Safely(func() { _ = errors.Is(err, errGoexit) }); panicked != nil {
+		return fmt.Errorf("the handler returned a broken %T: %w", err, panicked)
 	}
 	return err
 }

@@ -74,7 +74,7 @@ func (l *lane) connect(links *topology.Links) {
 	l.session = l.Store.NewSession(via, store.Terms{Lease: l.pool.Lease, RateLimit: l.RateLimit, MaxDead: l.MaxDead, Concurrency: l.pool.Concurrency})
 	l.bell = newDoorbell(l, links, l.Store.AwaitBell)
 	l.watch = newDoorbell(l, links, l.Store.AwaitReady)
-	l.leaseTimer = time.AfterFunc(never, func() { l.pool.locked(func() { l.loseAll(ErrLeaseLost) }) })
+	l.leaseTimer = time.AfterFunc(never, func() { l.pool.locked(l.loseAll) })
 }
 
 // nudge makes the lane's goroutine look at its state again.
@@ -103,7 +103,7 @@ func (l *lane) run(ctx context.Context) {
 	defer close(l.ended)
 	defer l.pool.locked(func() {
 		l.leaseTimer.Stop()
-		l.loseAll(ErrLeaseLost)
+		l.loseAll()
 	})
 	timer := time.NewTimer(never)
 	defer timer.Stop()
@@ -161,7 +161,7 @@ func (l *lane) prepare() (req *store.Request, wait time.Duration, done bool) {
 		return nil, min(l.exchangeAt, l.wakeAt, beatAt, staleAt) - now, false
 	}
 
-	req = &store.Request{Want: l.grant, Settlements: l.takeSettlements(), Rung: l.rung, Void: l.failures > 0}
+	req = &store.Request{Want: l.grant, Settlements: l.takeSettlements(), RoundTrip: min(2*p.roundTrip, maxHorizon), Rung: l.rung, Void: l.failures > 0}
 	if req.Audit = now >= l.beatAt || req.Void; req.Audit {
 		req.Sweep = l.beats%sweepEvery == 0
 		l.beats++

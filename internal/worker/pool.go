@@ -21,9 +21,14 @@ import (
 const (
 	// abortWait is how long cancelled handlers get to return.
 	abortWait = 2 * time.Second
-	// leaveWait is how long lanes get to deliver their last settlements.
-	leaveWait = 3 * time.Second
-	// idleLeaveWait replaces it when there are none, and only the lease is at stake.
+	// maxSilence is how long an exchange waits for the next byte.
+	maxSilence = 3 * time.Second
+	// leaveWait is how long lanes get to deliver their last settlements: time
+	// for a silent attempt and another.
+	leaveWait = 2*maxSilence + time.Second
+	// claimLeaveWait replaces it when there are none yet, but a claim is on its way.
+	claimLeaveWait = 2 * time.Second
+	// idleLeaveWait replaces it when only the lease is at stake.
 	idleLeaveWait = 500 * time.Millisecond
 )
 
@@ -125,7 +130,7 @@ func (c *Config) openLinks(server topology.Topology, size int) *topology.Links {
 	return topology.NewLinks(server, func(o *redis.Options) {
 		o.PoolSize = size
 		// One silent round trip must leave time for another within the lease.
-		o.ReadTimeout = min(max(c.Lease*3/10, time.Second), 3*time.Second)
+		o.ReadTimeout = min(max(c.Lease*3/10, time.Second), maxSilence)
 	})
 }
 
@@ -158,13 +163,16 @@ func (p *Pool) startLeaving() time.Duration {
 	defer p.mu.Unlock()
 	p.leaving = true
 	wait := idleLeaveWait
+	if p.claimer != nil {
+		wait = claimLeaveWait
+	}
 	for _, l := range p.lanes {
 		if len(l.claims) > 0 {
 			wait = leaveWait
 		}
 		l.nudge()
 	}
-	return wait
+	return wait + 4*p.roundTrip
 }
 
 // abandon ends the run with an error that retrying cannot cure.

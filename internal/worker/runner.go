@@ -61,7 +61,7 @@ func (r *runner) next(o outcome) bool {
 		}
 		c := r.buffer[0]
 		if now > c.lane.leaseEnds { // the process was frozen, and the timer has yet to fire
-			c.lane.loseAll(ErrLeaseLost)
+			c.lane.loseAll()
 			continue
 		}
 		r.claim, r.index, r.started = c, c.next, now

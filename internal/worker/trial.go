@@ -20,9 +20,9 @@ type isolation struct {
 	isolating bool // no other job may start
 }
 
-// try runs the job in hand on trial. So that long jobs cannot stall the pool,
-// it waits half a lease at most for others to end, and keeps new ones back for
-// a lease at most.
+// try runs the job in hand on trial. Long jobs must not stall the pool. So it
+// postpones the job if another trial takes long, waits half a lease at most for
+// running jobs to end, and keeps new ones back for a lease at most.
 func (r *runner) try() outcome {
 	ctx := r.claim.ctx
 	r.locked(func() { r.suspects++ })
@@ -30,6 +30,8 @@ func (r *runner) try() outcome {
 	select {
 	case courtroom <- struct{}{}:
 		defer func() { <-courtroom }()
+	case <-time.After(r.Lease / 4):
+		return outcome{verdict: store.Postpone, delay: r.Lease / 2}
 	case <-r.ctx.Done():
 		return outcome{verdict: store.Interrupt}
 	}

@@ -6,8 +6,8 @@
 -- No key is ever named KEYS[2]. So while the slot migrates Cluster refuses the
 -- script outright, instead of failing it half way at a key that has moved.
 --
--- A script that fails undoes nothing. So a job is always written to its new
--- place before it is removed from the old one.
+-- A script that fails undoes nothing. So a job is written to its new place
+-- before it is removed from the old one.
 
 local call = redis.call
 local queue = {ready = KEYS[1], prefix = KEYS[2]}

@@ -12,6 +12,7 @@
 --#include header
 --#include moves
 --#include gather
+--#include promote
 
 local LIMIT = 200
 local action, id, last = ARGV[1], ARGV[2], ARGV[3]
@@ -42,7 +43,7 @@ local function redrive(job)
     set(job, name, nil)
   end
   set(job, 'due', string.format('%d', math.floor(now())))
-  make_ready(queue, job, encode(job))
+  admit(queue, job, encode(job), queue.prefix)
   local record = record_of(queue, job)
   if record then
     local live, position = read_record(record)

@@ -42,6 +42,8 @@ if #targets == 0 then
 elseif routed or max_len > 0 or in_doubt ~= '' then
   --#include header
   --#include moves
+  --#include gather
+  --#include promote
   --#include route
   results, may_be_new = route(), true
 else

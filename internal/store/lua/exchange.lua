@@ -9,9 +9,10 @@
 --   ARGV[5]  flags: "a" audit; "s" look for workers without a lease; "b" the worker took the bell's token;
 --            "v" void the earlier exchanges that may still be on their way
 --   ARGV[6]  the least interval between jobs, in ms, or 0
---   ARGV[7]  the most dead letters to keep, or 0
---   ARGV[8]  the worker's description
---   ARGV[9…] six values a settlement: kind, claim, first index, last index, delay in ms, reason
+--   ARGV[7]  how many ms ahead of its turn a job may be taken
+--   ARGV[8]  the most dead letters to keep, or 0
+--   ARGV[9]  the worker's description
+--   ARGV[10…] six values a settlement: kind, claim, first index, last index, delay in ms, reason
 --
 -- Returns {jobs, state, wait, joined, claims, overdue}:
 --   state    0 there may be more; 1 wait for the bell; 2 also watch the ready list
@@ -24,11 +25,12 @@
 --#include header
 --#include moves
 --#include gather
+--#include promote
 --#include claims
 --#include settle
 
-local PROMOTE_LIMIT, RATE_SLACK = 256, 10
-local worker, number, want, interval = ARGV[1], ARGV[2], tonumber(ARGV[4]), tonumber(ARGV[6])
+local worker, number, want = ARGV[1], ARGV[2], tonumber(ARGV[4])
+local interval, slack = tonumber(ARGV[6]), tonumber(ARGV[7])
 local meta, leases = queue.prefix .. 'meta', queue.prefix .. 'leases'
 
 local function flag(letter)
@@ -43,7 +45,7 @@ local function renew_lease()
     added = call('ZADD', leases, deadline, worker)
   end
   if added == 1 then
-    call('HSET', queue.prefix .. 'workers', worker, ARGV[8])
+    call('HSET', queue.prefix .. 'workers', worker, ARGV[9])
     call('HSETNX', meta, 'version', 1)
   end
   return added
@@ -60,63 +62,47 @@ local function audit()
     call('ZRANGEBYSCORE', leases, '-inf', string.format('(%d', math.floor(now())), 'LIMIT', 0, 100)
 end
 
--- Makes due jobs ready, and returns when the next is due.
-local function promote()
-  local scheduled = queue.prefix .. 'scheduled'
-  local members = gather_set(scheduled, PROMOTE_LIMIT, '-', until_time(now()))
-  for _, member in ipairs(members) do
-    local element = member:sub(POSITION + 1)
-    local job = parse(element)
-    -- A job that waited for a retry is still the head of its key.
-    make_ready(queue, job and not get(job, 'tries') and job, element)
-  end
-  if #members > 0 then
-    call('ZREMRANGEBYRANK', scheduled, 0, #members - 1)
-  end
-  local first = call('ZRANGE', scheduled, 0, 0)[1]
-  if not first then
-    call('HDEL', meta, 'due')
-    return nil
-  end
-  call('HSET', meta, 'due', string.format('%d', time_of(first)))
-  return time_of(first)
-end
-
 local function is_void()
   return tonumber(call('HGET', worker_key(worker), 'latest') or 0) > tonumber(number)
 end
 
--- Returns the jobs claimed, and whether none is left.
+-- Returns the jobs claimed, and whether there were fewer than the limit.
 local function claim(limit)
-  local jobs, drained = gather_list(queue.ready, limit)
-  if #jobs == 0 or is_void() then
-    return {}, drained
+  local waiting = call('LLEN', queue.ready)
+  if waiting == 0 or limit == 0 or is_void() then
+    return {}, waiting == 0
   end
-  call('RPUSH', claim_key(worker, number), unpack(jobs))
+  -- Jobs leave the list before they are recorded, so first prove that they can be.
+  local held = claim_key(worker, number)
+  call('HSET', worker_key(worker), 'latest', number)
+  call('RPUSH', held, '')
+  call('DEL', held)
+
+  local jobs = pop(queue.ready, math.min(limit, waiting))
+  call('RPUSH', held, unpack(jobs))
   call('HSET', worker_key(worker), number, string.rep('.', #jobs))
-  call('LTRIM', queue.ready, 0, -#jobs - 1)
   count(queue, 'active', #jobs)
-  return jobs, drained
+  return jobs, #jobs == waiting and waiting < limit
 end
 
 -- Claims what the rate limit allows. `turn` is the time of the next job's turn.
 -- Returns the jobs, whether the worker is left idle, and when it may go on.
 local function claim_at_rate(turn)
   turn = math.max(turn, now())
-  local allowed = math.max(math.floor((now() + RATE_SLACK - turn) / interval) + 1, 0)
+  local allowed = math.max(math.floor((now() + slack - turn) / interval) + 1, 0)
   local jobs, drained = claim(math.min(want, allowed))
   if #jobs > 0 then
     turn = turn + #jobs * interval
     call('HSET', meta, 'turn', string.format('%.4f', turn))
   end
   if #jobs == allowed and allowed < want then
-    return jobs, true, turn - RATE_SLACK
+    return jobs, true, turn - slack
   end
   return jobs, drained
 end
 
 local joined = renew_lease()
-settle(worker, 9, tonumber(ARGV[7]))
+settle(worker, 10, tonumber(ARGV[8]))
 if flag('v') and not is_void() then
   call('HSET', worker_key(worker), 'latest', number)
 end
@@ -128,7 +114,7 @@ end
 local fields = call('HMGET', meta, 'paused', 'due', 'lookout', 'turn')
 local paused, due, lookout = fields[1], fields[2] and tonumber(fields[2]), fields[3]
 if due and due <= now() then
-  due = promote()
+  due = promote(queue)
 end
 
 local jobs, idle, resume_at = {}, want > 0, nil

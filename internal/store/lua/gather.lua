@@ -1,36 +1,40 @@
 -- Reads jobs in runs that are bounded in bytes as well as in number. Sizes are
--- known only once read, so it reads a few at a time.
+-- known only once read, so it reads two at first, and then a few more each time.
 
 local BUDGET = 1048576
 
--- Returns up to `limit` items, and whether the source had no more.
--- read(offset, n) returns the next n, last first if `reversed`.
-local function gather(limit, read, reversed)
+-- Returns up to `limit` items, ending with the one that reaches the budget.
+-- read(offset, n) returns the next n, and unread(item) undoes that for one.
+local function gather(limit, read, unread)
   local items, total, bytes, step = {}, 0, 0, 2
-  while total < limit and bytes < BUDGET do
+  while total < limit do
     local asked = math.min(step, limit - total)
     local run = read(total, asked)
-    local size = #run
-    for i = 1, size do
-      local item = run[reversed and size + 1 - i or i]
-      items[total + i] = item
-      bytes = bytes + #item
+    for i = 1, #run do
+      local item = run[i]
+      total, bytes = total + 1, bytes + #item
+      items[total] = item
+      if bytes >= BUDGET then
+        for spare = unread and #run or i, i + 1, -1 do
+          unread(run[spare])
+        end
+        return items
+      end
     end
-    total = total + size
-    if size < asked then
-      return items, true
+    if #run < asked then
+      break
     end
-    step = math.min(32, math.ceil((BUDGET - bytes) * total / (bytes + 1)))
+    step = math.min(2 * step, 32, math.ceil((BUDGET - bytes) * total / (bytes + 1)))
   end
-  return items, false
+  return items
 end
 
--- The oldest elements of a list that is filled from the left, oldest first.
-local function gather_list(list, limit, skip)
-  return gather(limit, function(offset, n)
-    offset = offset + (skip or 0)
-    return call('LRANGE', list, -(offset + n), -(offset + 1))
-  end, true)
+-- Removes and returns the oldest elements of a list, oldest first. Unlike
+-- LRANGE on Redis 6.2, RPOP costs the same however long the list is.
+local function pop(list, limit)
+  return gather(limit,
+    function(_, n) return call('RPOP', list, n) or {} end,
+    function(element) call('RPUSH', list, element) end)
 end
 
 local function gather_set(set_key, limit, min, max)

@@ -12,11 +12,6 @@ local function time_of(member)
   return tonumber(member:sub(1, 15))
 end
 
--- The lexical bound below which lie all the members whose time has come.
-local function until_time(time)
-  return string.format('(%015d', math.floor(time) + 1)
-end
-
 local function count(q, field, change)
   if change ~= 0 then
     call('HINCRBY', q.prefix .. 'meta', field, change)
@@ -91,13 +86,13 @@ local function leave_record(q, job, purged)
   if not record then
     return
   end
-  local live, position = read_record(record)
+  local window, live, position = get_number(job, 'unique'), read_record(record)
   if live and live > 1 then
     call('SET', record, (live - 1) .. ' ' .. (purged and position or ''))
-  elseif purged and not get(job, 'shared') then
+  elseif window <= 1 or purged and not get(job, 'shared') then
     call('DEL', record)
   else
-    expire_record(record, math.max(get_number(job, 'unique'), 1))
+    expire_record(record, window)
   end
 end
 
@@ -111,10 +106,14 @@ end
 
 -- The meta field "due" is never later than the first scheduled job, which
 -- spares workers a look at the set.
+local function next_due(q)
+  q.due = q.due or tonumber(call('HGET', q.prefix .. 'meta', 'due') or math.huge)
+  return q.due
+end
+
 local function schedule(q, job, position)
   local due = time_of(position)
-  q.due = q.due or tonumber(call('HGET', q.prefix .. 'meta', 'due') or math.huge)
-  if due < q.due then
+  if due < next_due(q) then
     q.due = due
     call('HSET', q.prefix .. 'meta', 'due', string.format('%d', due))
     ring(q, 0)

@@ -16,7 +16,13 @@ local state, cursor, limit = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local items, ended
 if state == 'ready' then
   local skip = cursor == '' and 0 or tonumber(cursor)
-  items = gather_list(queue.ready, limit, skip)
+  items = gather(limit, function(offset, n)
+    local newest_first, run = call('LRANGE', queue.ready, -(skip + offset + n), -(skip + offset + 1)), {}
+    for i, element in ipairs(newest_first) do
+      run[#newest_first + 1 - i] = element
+    end
+    return run
+  end)
   cursor, ended = tostring(skip + #items), skip + #items >= call('LLEN', queue.ready)
 else
   items = gather_set(queue.prefix .. state, limit, cursor == '' and '-' or '(' .. cursor .. '~', '+')

@@ -22,24 +22,17 @@ local function discard(element)
   return job
 end
 
--- Takes jobs off a list, and returns them and whether it is now empty.
-local function take(list)
-  local elements, drained = gather_list(list, LIMIT - removed)
-  call('LTRIM', list, 0, -#elements - 1)
-  return elements, drained
-end
-
 local function purge_lines()
   local scan = call('HSCAN', queue.prefix .. 'keys', cursor, 'COUNT', LIMIT)
   for i = 1, #scan[2], 2 do
     local line = queue.prefix .. 'key:' .. scan[2][i]
     if call('EXISTS', line) == 1 then
-      local elements, drained = take(line)
+      local elements = pop(line, LIMIT - removed)
       count(queue, 'blocked', -#elements)
       for _, element in ipairs(elements) do
         discard(element)
       end
-      if not drained or bytes >= BUDGET then
+      if removed == LIMIT or bytes >= BUDGET or call('EXISTS', line) == 1 then
         return cursor
       end
     end
@@ -55,7 +48,7 @@ local function purge_heads()
       elements[i] = member:sub(POSITION + 1)
     end
   else
-    elements = take(queue.ready)
+    elements = pop(queue.ready, LIMIT)
   end
   for _, element in ipairs(elements) do
     local job = discard(element)

@@ -31,7 +31,7 @@ local function route()
       if position then
         schedule(q, job, position)
       else
-        make_ready(q, job, element)
+        admit(q, job, element, queue.prefix)
       end
     end
     if record then

@@ -3,6 +3,7 @@
 --   done       acknowledge jobs that hold no key or ID
 --   finish     acknowledge jobs that may
 --   retry      spend an attempt, and schedule the job after the delay
+--   postpone   schedule the job after the delay, without spending one
 --   fail       spend an attempt, and dead-letter the job
 --   condemn    dead-letter the job without spending one
 --   reject     dead-letter the element whole, as its header is unreadable
@@ -29,15 +30,16 @@ local function settle(worker, at, dead_cap)
         return bury(queue, wrap(element, id), reason, dead_cap)
       end
       local job = parse(element) or wrap(element, id)
-      if kind ~= 'condemn' then
-        set(job, 'tries', get_number(job, 'tries') + 1)
-        failed = failed + 1
-      end
-      if kind == 'retry' then
+      local spent = (kind == 'retry' or kind == 'fail') and 1 or 0
+      set(job, 'tries', get_number(job, 'tries') + spent)
+      failed = failed + spent
+      if kind == 'fail' or kind == 'condemn' then
+        return bury(queue, job, reason, dead_cap)
+      elseif kind == 'retry' then
+        set(job, 'crashes', nil) -- it ran, and the process lived
         set(job, 'error', reason)
-        return schedule(queue, job, position_at(math.ceil(now()) + delay, queue.prefix))
       end
-      bury(queue, job, reason, dead_cap)
+      schedule(queue, job, position_at(math.ceil(now()) + delay, queue.prefix))
     end
 
     local states = call('HGET', worker_key(worker), claim)

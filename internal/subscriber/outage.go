@@ -83,17 +83,24 @@ func (h *Hub) interrupt(routes []*route, cause error, from time.Time) {
 // outageFor starts an outage. Redis announces one change of a Cluster channel
 // by channel, so those announcements share theirs.
 func (h *Hub) outageFor(cause error) *outage {
-	if errors.Is(cause, errMoved) {
-		for o := range h.outages {
-			if errors.Is(o.cause, errMoved) && time.Since(o.noticed) < surveyInterval {
-				return o
-			}
-		}
+	if o := h.recentMove(); o != nil && errors.Is(cause, errMoved) {
+		return o
 	}
 	o := &outage{routes: map[*route]struct{}{}, from: time.Now(), noticed: time.Now(), cause: cause}
 	h.outages[o] = struct{}{}
 	h.log.Warn("subscriptions are interrupted", zap.Error(cause))
 	return o
+}
+
+// recentMove returns the outage, if any, of a change in the Cluster that is
+// still being followed.
+func (h *Hub) recentMove() *outage {
+	for o := range h.outages {
+		if errors.Is(o.cause, errMoved) && time.Since(o.noticed) < surveyInterval {
+			return o
+		}
+	}
+	return nil
 }
 
 // count changes the number of routes that o waits for, and reports o at zero.
@@ -200,7 +207,11 @@ func (h *Hub) refuse(f *feed, err error, from time.Time) {
 	r := f.route
 	f.confirmed = false
 	pause := backoff.Reconnect(r.failures + 1)
-	if !passing(err) {
+	if errors.Is(err, errMoved) {
+		// Let a survey find the new owner: a demoted master would take the
+		// channel back, only for it to be moved again.
+		pause = surveyInterval
+	} else if !passing(err) {
 		pause = backoff.Delay(r.failures+1, refusalPause/10, refusalPause)
 		if o := r.outage; o != nil && len(o.routes) > 1 { // the others' gap must not wait for it
 			from = earlier(from, o.from)

@@ -53,6 +53,9 @@ func (h *Hub) end(ctx context.Context, subs []*Subscription) {
 	h.mu.Lock()
 	for _, s := range subs {
 		s.closed = true
+		if ctx.Err() != nil { // the caller will not wait for farewells
+			s.box.Seal()
+		}
 		for req := range s.requests {
 			h.settle(req, ErrClosed)
 		}

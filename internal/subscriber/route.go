@@ -172,9 +172,12 @@ func (h *Hub) survey() {
 		} else if len(h.masters) == 0 {
 			h.fail(slices.Collect(maps.Values(h.routes)), err, time.Now())
 		}
+		wait := surveyInterval
+		if h.recentMove() != nil { // the node that answered may not have known yet
+			wait = surveyPause
+		}
 		h.mu.Unlock()
 
-		wait := surveyInterval
 		if err != nil {
 			failures++
 			wait = backoff.Reconnect(failures)

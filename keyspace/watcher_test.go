@@ -156,6 +156,21 @@ func TestKeepsUpWithAPipelinedWriter(t *testing.T) {
 	require.Empty(t, w.gaps)
 }
 
+func TestLateExpiriesStillComeOnce(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client()
+	const fill = `for i = 1, ARGV[2] do redis.call('set', ARGV[1] .. i, 1, 'px', ARGV[3]) end return 1`
+	do(t, rdb, "eval", fill, 0, "long", 100_000, time.Hour.Milliseconds())
+	w := watch(t, rdb, enabling(keyspace.Expired))
+	do(t, rdb, "eval", fill, 0, "short", 1000, 1)
+	// Redis samples too few keys to find these soon, but reading one removes it.
+	redistest.Eventually(t, "the short keys to go", func() bool {
+		return rdb.Eval(t.Context(), `for i = 1, 1000 do redis.call('get', 'short' .. i) end return redis.call('dbsize')`, nil).Val() == int64(100_000)
+	})
+	require.NoError(t, w.Close(t.Context()))
+	require.Len(t, w.events, 1000)
+}
+
 func TestHandlerMayFailPanicAndClose(t *testing.T) {
 	t.Parallel()
 	rdb, cfg := redistest.Start(t).Client(), enabling(keyspace.Set)

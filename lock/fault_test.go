@@ -183,13 +183,18 @@ func TestProcessesNeverOverlap(t *testing.T) {
 			done <- err
 		}()
 	}
-	faults := []func(){proxy.Cut, func() { proxy.DropReply("eval") }, proxy.Silence}
+	faults, dropped := []func(){proxy.Cut, proxy.Silence}, proxy.DropReply("eval")
 	for running := processes; running > 0; {
 		select {
 		case err := <-done:
 			require.NoError(t, err)
 			running--
-		case <-time.After(40 * time.Millisecond):
+		case <-time.After(80 * time.Millisecond):
+			select {
+			case <-dropped: // one at a time, or they would pile up and starve everybody
+				dropped = proxy.DropReply("eval")
+			default:
+			}
 			proxy.Heal()
 			faults[rand.N(len(faults))]()
 		}

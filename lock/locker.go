@@ -209,7 +209,7 @@ func (l *Locker) Close(ctx context.Context) error {
 	holds := slices.Collect(maps.Keys(l.holds))
 	l.mu.Unlock()
 	for _, h := range holds {
-		h.end(ErrClosed)
+		_ = h.end(ErrClosed) // it may have ended already
 	}
 	_ = l.hub.Close(ended) // wake-ups are of no use now
 	_, err := invoke.Await(ctx, func() (struct{}, error) {

@@ -68,7 +68,7 @@ func (s *sender) send(ctx context.Context, channel string, calls []call) {
 	if !ok {
 		batcher, _ = s.batchers.LoadOrStore(node, &batch.Batcher[publication]{Send: s.attempt, Patience: sendPatience})
 	}
-	batcher.(*batch.Batcher[publication]).Do(ctx, calls)
+	_ = batcher.(*batch.Batcher[publication]).Do(ctx, calls) // each call has its error
 }
 
 // locate returns a shard channel's owner, or nil, in which case the attempt to

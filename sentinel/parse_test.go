@@ -68,7 +68,7 @@ func TestWhichReportWins(t *testing.T) {
 	for i, c := range []struct {
 		sentinel, addr string
 		epoch          uint64
-		second         time.Duration
+		second         int
 		changed        bool
 	}{
 		{"1", "b", 1, 60, true},
@@ -81,7 +81,7 @@ func TestWhichReportWins(t *testing.T) {
 		{"1", "c", 0, 99, false}, // monitored afresh
 		{"2", "c", 0, 99, true},
 	} {
-		r := report{addr: c.addr, epoch: c.epoch, at: start.Add(c.second * time.Second)}
+		r := report{addr: c.addr, epoch: c.epoch, at: start.Add(time.Duration(c.second) * time.Second)}
 		require.Equal(t, c.changed, m.learn(c.sentinel, r, 3), "report %d", i)
 	}
 }

@@ -91,7 +91,8 @@ func Watch(ctx context.Context, addrs []string, h func(context.Context, Event) e
 		w.polling.Go(func() { s.run(running, first) })
 	}
 	if err := w.awaitFirst(ctx, first); err != nil {
-		_ = w.Close(running) // which ends that context, and so does not wait
+		w.stop()
+		_ = w.Close(running) // which has ended, so that Close does not wait
 		return nil, failed("watch", err)
 	}
 	w.mu.Lock()
@@ -249,7 +250,7 @@ func (w *Watcher) Close(ctx context.Context) error {
 	for _, s := range w.sources {
 		_ = s.node.Close() // it has no connections
 	}
-	return failed("close", errors.Join(append(errs, w.box.Close(ctx))...))
+	return failed("close", errors.Join(errors.Join(errs...), w.box.Close(ctx)))
 }
 
 // failed says what err, if any, is about.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log"
 	"maps"
@@ -20,10 +21,10 @@ import (
 // env is the servers of one scenario, and the clients of one run.
 type env struct {
 	cleanups
-	addrs    []string // what contenders dial
-	masters  []*redis.Client
-	replicas int
-	perRun   cleanups
+	addrs   []string // what contenders dial
+	masters []*redis.Client
+	channel string // new for each run, since a Cluster may still be spreading the last one's messages
+	perRun  cleanups
 }
 
 // deployment starts a scenario's servers.
@@ -49,7 +50,6 @@ func standalone() *env {
 func withReplica() *env {
 	e, server := startServer()
 	server.AddReplica()
-	e.replicas = 1
 	return e
 }
 
@@ -78,6 +78,7 @@ func (e *env) run(c contender, n int) []float64 {
 	for _, master := range e.masters {
 		check(master.FlushAll(ctx).Err())
 	}
+	e.channel = rand.Text()[:6]
 	runtime.GC()
 	return c.run(e, n)
 }

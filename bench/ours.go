@@ -113,14 +113,14 @@ func (f typed[T]) pubsub(e *env, l load) system {
 	values := slices.Repeat([]T{f.value}, batchSize)
 	return system{
 		send: func(ctx context.Context) error {
-			_, err := publisher.Publish(ctx, channel, f.value)
+			_, err := publisher.Publish(ctx, e.channel, f.value)
 			return err
 		},
-		sendBatch: func(n int) { check(publisher.PublishBatch(ctx, channel, values[:n])) },
+		sendBatch: func(n int) { check(publisher.PublishBatch(ctx, e.channel, values[:n])) },
 		consume: func(handled func()) func() {
 			container := must(pubsub.NewContainer(rdb, pubsub.ContainerConfig{}))
 			for range l.copies {
-				must(container.Subscribe(ctx, pubsub.Channels(channel), pubsub.Adapt(f.handler(handled))))
+				must(container.Subscribe(ctx, pubsub.Channels(e.channel), pubsub.Adapt(f.handler(handled))))
 			}
 			return func() { check(container.Close(ctx)) }
 		},

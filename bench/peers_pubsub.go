@@ -7,16 +7,14 @@ import (
 	"github.com/redis/rueidis"
 )
 
-const channel = "events"
-
 var (
 	goRedisPubSub = library{name: "go-redis", open: func(e *env, l load) system {
 		rdb := e.client()
-		return openGoRedisPubSub(rdb, rdb, l)
+		return openGoRedisPubSub(rdb, rdb, e.channel, l)
 	}}
 	autoPipelinePubSub = library{name: "go-redis AutoPipeline", open: func(e *env, l load) system {
 		rdb := e.client()
-		return openGoRedisPubSub(rdb, must(rdb.AutoPipeline()), l)
+		return openGoRedisPubSub(rdb, must(rdb.AutoPipeline()), e.channel, l)
 	}}
 	rueidisPubSub = library{name: "rueidis", open: openRueidisPubSub}
 )
@@ -33,7 +31,7 @@ func deliver(l load, payload string, handled func()) {
 	}
 }
 
-func openGoRedisPubSub(rdb redis.UniversalClient, via publisher, l load) system {
+func openGoRedisPubSub(rdb redis.UniversalClient, via publisher, channel string, l load) system {
 	return system{
 		send: func(ctx context.Context) error { return via.Publish(ctx, channel, l.encode()).Err() },
 		sendBatch: func(n int) {
@@ -59,7 +57,7 @@ func openGoRedisPubSub(rdb redis.UniversalClient, via publisher, l load) system 
 func openRueidisPubSub(e *env, l load) system {
 	client := e.rueidis()
 	publish := func() rueidis.Completed {
-		return client.B().Publish().Channel(channel).Message(rueidis.BinaryString(l.encode())).Build()
+		return client.B().Publish().Channel(e.channel).Message(rueidis.BinaryString(l.encode())).Build()
 	}
 	return system{
 		send:      func(ctx context.Context) error { return client.Do(ctx, publish()).Error() },
@@ -68,7 +66,7 @@ func openRueidisPubSub(e *env, l load) system {
 			listener, subscribed := e.rueidis(), make(chan struct{}, 2)
 			stop := background(1, func(ctx context.Context, _ int) {
 				ctx = rueidis.WithOnSubscriptionHook(ctx, func(rueidis.PubSubSubscription) { subscribed <- struct{}{} })
-				_ = listener.Receive(ctx, listener.B().Subscribe().Channel(channel).Build(), func(m rueidis.PubSubMessage) { deliver(l, m.Message, handled) })
+				_ = listener.Receive(ctx, listener.B().Subscribe().Channel(e.channel).Build(), func(m rueidis.PubSubMessage) { deliver(l, m.Message, handled) })
 			})
 			<-subscribed
 			return stop

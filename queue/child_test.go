@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,8 +20,8 @@ import (
 // childEnv holds a server's address when the test binary is to be a worker.
 const childEnv = "REDISBUS_TEST_WORKER"
 
-// runChild works on the queue os.Args[1] with the lease os.Args[2], doing what
-// each payload says. It ends with its parent.
+// runChild works on the queue os.Args[1] with the lease and any concurrency
+// that follow, doing what each payload says. It ends with its parent.
 func runChild(addr string) {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -29,9 +30,10 @@ func runChild(addr string) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	lease, _ := time.ParseDuration(os.Args[2])
+	concurrency, _ := strconv.Atoi(strings.Join(os.Args[3:], ""))
 	q, err := queue.New[string](redis.NewClient(&redis.Options{Addr: addr}), os.Args[1], quiet(queue.Config{}))
 	if err == nil {
-		err = q.Work(ctx, obey, queue.WorkerConfig{Lease: lease})
+		err = q.Work(ctx, obey, queue.WorkerConfig{Lease: lease, Concurrency: concurrency})
 	}
 	if err != nil {
 		fmt.Println(err)

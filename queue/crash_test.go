@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -24,9 +25,9 @@ type child struct {
 	lines <-chan string // closed when it exits
 }
 
-func startChild(t *testing.T, server *redistest.Server, name string, lease time.Duration) child {
+func startChild(t *testing.T, server *redistest.Server, name string, lease time.Duration, concurrency ...string) child {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], name, lease.String())
+	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{name, lease.String()}, concurrency...)...)
 	cmd.Env = append(os.Environ(), childEnv+"="+server.Addr)
 	_, err := cmd.StdinPipe()
 	require.NoError(t, err)
@@ -159,4 +160,22 @@ func TestPoisonJobIsDeadLetteredAndItsNeighboursAreNot(t *testing.T) {
 		require.Contains(t, job.LastError, "died 4 times")
 	}
 	require.LessOrEqual(t, crashes, 6)
+}
+
+func TestALargeClaimIsRecoveredInOrder(t *testing.T) {
+	server, rdb := realServer(t)
+	q := newQueue[string](t, rdb, "q", queue.Config{})
+	ids, err := q.EnqueueBatch(t.Context(), slices.Repeat([]string{"hold"}, 1200))
+	require.NoError(t, err)
+	victim := startChild(t, server, "q", shortLease, "1200")
+	awaitCounts(t, q, counts{active: 1200})
+	require.NoError(t, victim.Process.Kill())
+
+	require.NoError(t, q.Admin().Pause(t.Context()))
+	in := collect(t, q, queue.WorkerConfig{Concurrency: 1, Lease: shortLease})
+	awaitCounts(t, q, counts{ready: 1200})
+	require.NoError(t, q.Admin().Resume(t.Context()))
+	for _, id := range ids {
+		require.Equal(t, id, in.next(t).ID)
+	}
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	// MaxClaim is the most jobs that one exchange may ask for.
-	MaxClaim = 1000
+	MaxClaim = 2000
 	// SuspectAfter is the number of crashes from which a job runs on trial.
 	// The first is free, so that one killed worker slows nothing down.
 	SuspectAfter = 2

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/redisbus/redisbus/internal/store"
@@ -171,7 +170,8 @@ func (l *lane) prepare() (req *store.Request, wait time.Duration, done bool) {
 	if len(l.unsent) > 0 {
 		l.exchangeAt = now
 	}
-	if p.stopping() || slices.ContainsFunc(l.unsent, func(s settlement) bool { return s.givesBack() }) {
+	// Claiming must not outrun settling, nor overtake jobs that are going back.
+	if p.stopping() || len(l.unsent) > 0 {
 		req.Want = 0
 	}
 	if l.grant > 0 && req.Want == 0 {

@@ -49,7 +49,8 @@ func (p *Pool) plan() {
 	if p.claimer != nil || p.stalled {
 		return
 	}
-	ahead := min(max(p.quick[0], p.quick[1]), store.MaxClaim)
+	// Enough for one claim to be handled while the next is on its way.
+	ahead := min(max(p.quick[0], p.quick[1]), 2*store.MaxClaim)
 	room := p.Concurrency + ahead - p.running - p.buffered
 	if room <= 0 || p.buffered > ahead/2 || p.isolating || p.stopping() {
 		return

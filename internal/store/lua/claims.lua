@@ -58,8 +58,9 @@ end
 -- Returns a job to the front of the ready list, under the ID that a handler
 -- may have seen. edit(job) may change its header.
 local function requeue(element, id, edit)
-  local job = parse(element) or wrap(element, id)
-  if not get(job, 'raw') then
+  local framed = parse(element)
+  local job = framed or wrap(element, id)
+  if (edit or not framed) and not get(job, 'raw') then
     if edit then
       edit(job)
     end

@@ -42,7 +42,9 @@ for _, claim in ipairs(claims) do
     return {returned, 1}
   end
   local states = record[claim]
-  each_open(worker, claim, states, 1, #states, function(element, index)
+  local last = states:match('^.*()[^x]')
+  local first = math.max(last - LIMIT + 1, 1)
+  each_open(worker, claim, states, first, last, function(element, index)
     bytes = bytes + #element
     requeue(element, bare_id(worker, claim, index), function(job)
       local crashes = get_number(job, 'crashes')
@@ -51,9 +53,12 @@ for _, claim in ipairs(claims) do
       end
     end)
   end)
-  local open = close_range(worker, claim, states, 1, #states)
+  local open = close_range(worker, claim, states, first, last)
   count(queue, 'active', -open)
   returned = returned + open
+  if states:sub(1, first - 1):find('[^x]') then
+    return {returned, 1}
+  end
 end
 
 call('DEL', worker_key(worker))

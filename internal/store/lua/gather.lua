@@ -1,12 +1,12 @@
 -- Reads jobs in runs that are bounded in bytes as well as in number. Sizes are
--- known only once read, so it reads two at first, and then a few more each time.
+-- known only once read, so it reads one at first, and then a few more each time.
 
 local BUDGET = 1048576
 
 -- Returns up to `limit` items, ending with the one that reaches the budget.
 -- read(offset, n) returns the next n, and unread(item) undoes that for one.
 local function gather(limit, read, unread)
-  local items, total, bytes, step = {}, 0, 0, 2
+  local items, total, bytes, step = {}, 0, 0, 1
   while total < limit do
     local asked = math.min(step, limit - total)
     local run = read(total, asked)
@@ -24,7 +24,7 @@ local function gather(limit, read, unread)
     if #run < asked then
       break
     end
-    step = math.min(2 * step, 32, math.ceil((BUDGET - bytes) * total / (bytes + 1)))
+    step = math.min(3 * step, 32, math.ceil((BUDGET - bytes) * total / (bytes + 1)))
   end
   return items
 end

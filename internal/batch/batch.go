@@ -6,7 +6,6 @@ package batch
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -40,11 +39,13 @@ type Batch[T any] struct {
 
 	calls   []Call[T]
 	bytes   int
-	waiting int // calls whose caller has not left
+	waiting int  // calls whose caller has not left
+	shared  bool // by several callers
 	opened  time.Time
 	state   state
 	done    chan struct{}
-	err     error // why calls were left pending
+	callers sync.WaitGroup // until each has its results, or has left
+	err     error          // why calls were left pending
 }
 
 type state int
@@ -105,24 +106,29 @@ func (b *Batcher[T]) doSome(ctx context.Context, calls []Call[T]) (n int, err er
 	b.mu.Lock()
 	batch := b.openBatch(len(calls))
 	first := len(batch.calls)
+	batch.shared = first > 0
 	for ; n < len(calls) && !batch.full(); n++ {
 		batch.calls = append(batch.calls, calls[n])
 		batch.bytes += calls[n].Size
 	}
 	batch.waiting += n
+	batch.callers.Add(1)
+	defer batch.callers.Done()
 	leads := !b.busy
 	b.busy = true
 	b.mu.Unlock()
 
 	if cancelled := ctx.Done(); cancelled == nil {
 		// A caller that cannot leave saves two goroutine switches by sending.
-		if leads && b.sendNext() {
-			go b.drain()
+		if leads {
+			if sent := b.sendNext(); sent != nil {
+				go b.drain(sent)
+			}
 		}
 		<-batch.done
 	} else {
 		if leads {
-			go b.drain()
+			go b.drain(nil)
 		}
 		select {
 		case <-batch.done:
@@ -176,19 +182,28 @@ func (b *Batcher[T]) leave(ctx context.Context, batch *Batch[T], first int, call
 	return true
 }
 
-func (b *Batcher[T]) drain() {
-	for b.sendNext() {
+// drain sends until nothing waits. Before each batch it lets the callers of the
+// last one run, as they tend to come straight back, and would otherwise just
+// miss it and wait for two round trips.
+func (b *Batcher[T]) drain(sent *Batch[T]) {
+	for {
+		if sent != nil {
+			sent.callers.Wait()
+		}
+		if sent = b.sendNext(); sent == nil {
+			return
+		}
 	}
 }
 
-// sendNext sends the oldest batch, and reports whether the caller must go on
-// to send another.
-func (b *Batcher[T]) sendNext() (more bool) {
+// sendNext sends the oldest batch. It returns it if the caller must go on to
+// drain, and otherwise nil.
+func (b *Batcher[T]) sendNext() *Batch[T] {
 	b.mu.Lock()
 	if len(b.queue) == 0 {
 		b.busy = false
 		b.mu.Unlock()
-		return false
+		return nil
 	}
 	batch := b.queue[0]
 	b.queue = slices.Delete(b.queue, 0, 1)
@@ -213,16 +228,14 @@ func (b *Batcher[T]) sendNext() (more bool) {
 			}
 		}
 	}
-	// The callers of a shared batch are about to return with more, so stay.
-	shared := len(batch.calls) > 1
-	more = shared || len(b.queue) > 0
+	more := batch.shared || len(b.queue) > 0
 	b.busy = more
 	b.mu.Unlock()
 	close(batch.done)
-	if shared {
-		runtime.Gosched()
+	if !more {
+		return nil
 	}
-	return more
+	return batch
 }
 
 // persist sends a batch until it is through or hopeless, and reports whether

@@ -125,11 +125,14 @@ func (s *sender) pipeline(ctx context.Context, node *redis.Client, calls []*call
 	if s.sharded {
 		verb = "spublish"
 	}
-	pipe := topology.Bounded(node).Pipeline()
-	for _, c := range calls {
-		_ = pipe.Process(ctx, topology.Once(ctx, verb, c.Item.channel, c.Item.data))
+	args, cmds := make([]any, 0, 3*len(calls)), make([]redis.Cmder, len(calls))
+	for i, c := range calls {
+		args = append(args, verb, &c.Item.channel, c.Item.data)
+		cmds[i] = topology.Once(ctx, args[3*i:]...)
 	}
-	cmds, err := pipe.Exec(ctx)
+	pipe := topology.Bounded(node).Pipeline()
+	_ = pipe.BatchProcess(ctx, cmds...)
+	_, err := pipe.Exec(ctx)
 	for i, c := range calls {
 		cmd := cmds[i].(topology.OnceCmd)
 		var answered bool

@@ -69,11 +69,12 @@ type Batcher[T any] struct {
 	// ErrOutcomeUnknown, with its index, before the next Send.
 	OnUnknown func(seq uint64, index int, item T)
 
-	mu      sync.Mutex
-	queue   []*Batch[T]
-	busy    bool
-	seq     uint64
-	lastErr error // of the latest attempt
+	mu       sync.Mutex
+	queue    []*Batch[T]
+	busy     bool
+	seq      uint64
+	lastErr  error // of the latest attempt
+	lastSize int   // of the latest batch, as a guess at the next
 }
 
 // Do sends the calls in order, and stores their results in them. It skips any
@@ -146,7 +147,7 @@ func (b *Batcher[T]) openBatch(room int) *Batch[T] {
 	if n := len(b.queue); n > 0 && !b.queue[n-1].full() {
 		return b.queue[n-1]
 	}
-	batch := &Batch[T]{calls: make([]Call[T], 0, min(room, MaxCalls)), opened: time.Now(), done: make(chan struct{})}
+	batch := &Batch[T]{calls: make([]Call[T], 0, min(max(room, b.lastSize), MaxCalls)), opened: time.Now(), done: make(chan struct{})}
 	b.queue = append(b.queue, batch)
 	return batch
 }
@@ -208,7 +209,7 @@ func (b *Batcher[T]) sendNext() *Batch[T] {
 	batch := b.queue[0]
 	b.queue = slices.Delete(b.queue, 0, 1)
 	b.seq++
-	batch.Seq, batch.state = b.seq, sending
+	batch.Seq, batch.state, b.lastSize = b.seq, sending, len(batch.calls)
 	b.mu.Unlock()
 
 	batch.Pending = make([]*Call[T], 0, len(batch.calls))

@@ -17,7 +17,7 @@ import (
 var JSON = Funcs(marshalJSON, unmarshalJSON)
 
 func marshalJSON(v any) ([]byte, error) {
-	data, err := json.Marshal(v)
+	data, err := encoderFor(reflect.TypeOf(v))(v)
 	if err != nil {
 		return nil, err
 	}

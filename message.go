@@ -22,6 +22,9 @@ type Meta struct {
 	// SentAt is the sender's clock, to the millisecond, or zero if the
 	// message does not say.
 	SentAt time.Time
+	// DueAt is when a delayed, retried or redriven job became due, on Redis's
+	// clock. It is zero for any other.
+	DueAt time.Time
 	// Attempt is 1 on the first delivery, and 0 while sending.
 	Attempt int
 }

@@ -59,10 +59,11 @@ func memoryOf(lib library) contender {
 	const n = 200_000
 	return contender{name: lib.name, target: lib.target, run: func(e *env, _ int) []float64 {
 		l := load{format: ways[0].format}.withDefaults()
-		s, before := lib.open(e, l), e.info("memory", "used_memory")
+		clients, before := e.info("clients", "connected_clients"), e.info("memory", "used_memory")
+		s := lib.open(e, l)
 		s.produce(l, n)
 		e.perRun.close() // connections have buffers
-		until("the connections to close", func() bool { return e.info("clients", "connected_clients") == 1 })
+		until("the connections to close", func() bool { return e.info("clients", "connected_clients") <= clients })
 		return []float64{(e.info("memory", "used_memory") - before) / n}
 	}}
 }

@@ -40,7 +40,7 @@ var (
 	}}
 	rueidisLock = lockLibrary{"rueidislock", func(e *env) acquirer {
 		locker := must(rueidislock.NewLocker(rueidislock.LockerOption{
-			ClientOption: rueidis.ClientOption{InitAddress: e.addrs}, KeyMajority: 1, KeyValidity: lockLease, NoLoopTracking: true,
+			ClientOption: rueidis.ClientOption{InitAddress: e.addrs}, KeyMajority: 1, KeyValidity: lockLease,
 		}))
 		e.perRun.Cleanup(locker.Close)
 		return func(ctx context.Context) func() {
@@ -109,6 +109,7 @@ func (lib lockLibrary) contend(clients int, cancellable bool, target float64) co
 	return contender{name: lib.name, target: target, run: func(e *env, _ int) []float64 {
 		caller, cancel := context.WithCancel(ctx)
 		defer cancel()
+		defer time.AfterFunc(time.Minute, cancel).Stop() // a waiter that is never woken must not hang the run
 		if !cancellable {
 			caller = ctx
 		}

@@ -50,7 +50,7 @@ func (t *Telemetry) processing(d *destinations) redisbus.Middleware {
 			trace.WithLinks(trace.LinkFromContext(ctx)))
 		defer span.End()
 		if m.Attempt == 1 && !m.SentAt.IsZero() {
-			t.waitTime.Record(ctx, max(start.Sub(m.SentAt), 0).Seconds(), op.labels)
+			t.waitTime.Record(ctx, max(min(start.Sub(m.SentAt), start.Sub(m.DueAt)), 0).Seconds(), op.labels)
 		}
 
 		err := next(ctx)

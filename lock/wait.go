@@ -54,7 +54,7 @@ func (l *Locker) leave(name string, ln *line) {
 	}
 	l.mu.Unlock()
 	if last && ln.sub != nil {
-		_ = ln.sub.Close(ended) // it can drop only wake-ups
+		l.finish(ended, func() { _ = ln.sub.Close(ended) }) // it can drop only wake-ups
 	}
 }
 

@@ -23,6 +23,9 @@ func TestDelayedJobIsNeverEarlyAndWakesAnIdleWorker(t *testing.T) {
 		lateness := make(chan time.Duration)
 		// The lease is so long that no heartbeat can find the job.
 		work(t, worker, queue.WorkerConfig{Lease: time.Hour}, func(_ context.Context, m *redisbus.Message[time.Time]) error {
+			if !m.DueAt.IsZero() {
+				assert.False(t, m.DueAt.Before(m.Payload))
+			}
 			lateness <- time.Since(m.Payload)
 			return nil
 		})

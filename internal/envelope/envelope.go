@@ -45,7 +45,7 @@ type Header struct {
 
 // Meta returns what a handler is told about a message from source.
 func (h *Header) Meta(source string) redisbus.Meta {
-	return redisbus.Meta{ID: h.ID, Source: source, Key: h.Key, Headers: h.Headers, SentAt: h.SentAt, Attempt: h.Tries + 1}
+	return redisbus.Meta{ID: h.ID, Source: source, Key: h.Key, Headers: h.Headers, SentAt: h.SentAt, DueAt: h.Due, Attempt: h.Tries + 1}
 }
 
 // LooksFramed reports whether a payload sent bare would be taken for a header.

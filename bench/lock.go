@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,8 +45,14 @@ var (
 		}))
 		e.perRun.Cleanup(locker.Close)
 		return func(ctx context.Context) func() {
-			_, release, err := locker.WithContext(ctx, lockName)
-			return must(release, err)
+			for { // under contention a waiter is now and then never woken
+				attempt, cancel := context.WithTimeout(ctx, time.Second)
+				if _, release, err := locker.WithContext(attempt, lockName); !errors.Is(err, context.DeadlineExceeded) {
+					check(err)
+					return func() { release(); cancel() }
+				}
+				cancel()
+			}
 		}
 	}}
 	bsmLock = lockLibrary{"bsm/redislock, 100 ms retry", func(e *env) acquirer {
@@ -69,7 +76,9 @@ func lockScenarios() []scenario {
 	locks := []metric{{unit: "locks/s"}}
 	return []scenario{
 		{name: "lock/hand-off", server: standalone, metrics: latency,
-			contenders: []contender{ourLock.handOff(0), rueidisLock.handOff(1), bsmLock.handOff(0), redsyncLock.handOff(0)}},
+			contenders: []contender{ourLock.handOff(true, 0), rueidisLock.handOff(true, 1), bsmLock.handOff(true, 0), redsyncLock.handOff(true, 0)}},
+		{name: "lock/hand-off, context.Background", server: standalone, metrics: latency,
+			contenders: []contender{ourLock.handOff(false, 0), rueidisLock.handOff(false, 1)}},
 		{name: "lock/uncontended", server: standalone, metrics: locks,
 			contenders: []contender{ourLock.contend(1, true, 0), bsmLock.contend(1, true, 0.8), rueidisLock.contend(1, true, 0), redsyncLock.contend(1, true, 0)}},
 		{name: "lock/uncontended, context.Background", server: standalone, metrics: locks,
@@ -81,12 +90,20 @@ func lockScenarios() []scenario {
 	}
 }
 
+func (e *env) callerContext(cancellable bool) context.Context {
+	if !cancellable {
+		return ctx
+	}
+	caller, cancel := context.WithCancel(ctx)
+	e.perRun.Cleanup(cancel)
+	return caller
+}
+
 // handOff times from the start of a release until a waiter in another client has the lock.
-func (lib lockLibrary) handOff(target float64) contender {
+func (lib lockLibrary) handOff(cancellable bool, target float64) contender {
 	return contender{name: lib.name, target: target, run: func(e *env, _ int) []float64 {
 		holder, waiter := lib.open(e), lib.open(e)
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
+		ctx := e.callerContext(cancellable)
 		var took []time.Duration
 		for begun := time.Now(); len(took) < 300 && time.Since(begun) < 2*time.Second; {
 			release, acquired := holder(ctx), make(chan time.Time)
@@ -107,12 +124,7 @@ func (lib lockLibrary) handOff(target float64) contender {
 // contend has clients take the lock over and over, and checks that no two are inside.
 func (lib lockLibrary) contend(clients int, cancellable bool, target float64) contender {
 	return contender{name: lib.name, target: target, run: func(e *env, _ int) []float64 {
-		caller, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer time.AfterFunc(time.Minute, cancel).Stop() // a waiter that is never woken must not hang the run
-		if !cancellable {
-			caller = ctx
-		}
+		caller := e.callerContext(cancellable)
 		var (
 			group   sync.WaitGroup
 			inside  atomic.Bool

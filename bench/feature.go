@@ -50,8 +50,8 @@ func featureScenarios() []scenario {
 		scenario{name: "feature/lateness of a delayed job", server: standalone, metrics: latency, contenders: []contender{{name: ourName, run: lateness}}},
 		scenario{name: "feature/Fetch and Done", server: standalone, metrics: rate, contenders: []contender{{name: ourName, run: fetching, limit: 100_000}}},
 		scenario{name: "feature/16 jobs of 1 s on 2 workers of 4", server: standalone, metrics: []metric{{"seconds", true}}, contenders: []contender{{name: ourName, run: sharing}}},
-		scenario{name: "feature/a million jobs in each state", server: standalone,
-			metrics: []metric{{"slowest command µs", true}, {unit: "redriven/s"}, {unit: "purged/s"}}, contenders: []contender{{name: ourName, run: atScale}}},
+		scenario{name: "scale/a million jobs in each state", server: standalone,
+			metrics: []metric{{"µs, slowest command", true}, {"over 10 ms", true}, {unit: "scripts in all"}, {unit: "redriven/s"}, {unit: "purged/s"}}, contenders: []contender{{name: ourName, run: atScale}}},
 	)
 }
 
@@ -160,11 +160,16 @@ func atScale(e *env, _ int) []float64 {
 	redriven := perSecond(million, func() { must(admin.RedriveAll(ctx)) })
 	purged := perSecond(5*million, func() { check(admin.Delete(ctx)) })
 
-	var slowest time.Duration
+	var slowest, over float64
 	for _, entry := range must(server.SlowLogGet(ctx, -1).Result()) {
-		if slowest = max(slowest, entry.Duration); *profile != "" && entry.Duration > 5*time.Millisecond {
-			fmt.Printf("%v %.24q\n", entry.Duration, entry.Args[:min(len(entry.Args), 14)])
+		if slowest = max(slowest, float64(entry.Duration.Microseconds())); entry.Duration >= 10*time.Millisecond && entry.Args[0] == "evalsha" {
+			over++
+			if *profile != "" {
+				fmt.Printf("%v %.12q\n", entry.Duration, entry.Args[:min(len(entry.Args), 15)])
+			}
 		}
 	}
-	return []float64{float64(slowest.Microseconds()), redriven, purged}
+	var scripts float64
+	must(fmt.Sscanf(server.InfoMap(ctx, "commandstats").Item("Commandstats", "cmdstat_evalsha"), "calls=%g", &scripts))
+	return []float64{slowest, over, scripts, redriven, purged}
 }

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	selected = flag.String("run", "^core/", "a regexp of the scenarios to run; the groups are core, feature, lock and wide")
+	selected = flag.String("run", "^core/", "a regexp of the scenarios to run; the groups are core, feature, lock, wide and scale")
 	only     = flag.String("only", "", "a regexp of the contenders to run")
 	rounds   = flag.Int("rounds", 5, "runs of each contender")
 	duration = flag.Duration("time", 700*time.Millisecond, "about how long a throughput run takes")

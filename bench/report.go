@@ -25,7 +25,7 @@ func (r result) summary(contender, metric int) (median, spread float64) {
 	}
 	slices.Sort(values)
 	median = values[len(values)/2]
-	return median, (values[len(values)-1] - values[0]) / 2 / median
+	return median, (values[len(values)-1] - values[0]) / 2 / max(median, 1e-9)
 }
 
 // ratio says how many times better the first contender is than another.

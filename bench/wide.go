@@ -64,7 +64,7 @@ func wideScenarios() (all []scenario) {
 		c.name += ", " + name
 		return c
 	}
-	return append(all, scenario{name: "wide/backlog", server: standalone, metrics: []metric{{unit: "msg/s"}, {"peak heap MiB", true}},
+	return append(all, scenario{name: "scale/backlog", server: standalone, metrics: []metric{{unit: "msg/s"}, {"peak heap MiB", true}},
 		contenders: []contender{backlog("1 million", 1_000_000), backlog("10 million", 10_000_000)}})
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/redisbus/redisbus/queue"
 )
 
-// Job is a stored job with its payload decoded.
-type Job[T any] struct {
+// StoredJob is a stored job with its payload decoded.
+type StoredJob[T any] struct {
 	queue.JobInfo
 	Payload T
 }
@@ -32,13 +32,13 @@ func Enqueued[T any](b *Bus, q *queue.Queue[T]) []T {
 // Jobs returns q's jobs in a state, oldest or soonest first. Ready jobs that wait
 // for an earlier one with their key come last. A payload that q cannot decode
 // fails the test, except in a dead letter, where it is left zero.
-func Jobs[T any](b *Bus, q *queue.Queue[T], state queue.State) []Job[T] {
+func Jobs[T any](b *Bus, q *queue.Queue[T], state queue.State) []StoredJob[T] {
 	b.t.Helper()
 	infos := b.list(q, state)
 	if state == queue.Ready {
 		infos = append(infos, b.blocked(q)...)
 	}
-	jobs := make([]Job[T], len(infos))
+	jobs := make([]StoredJob[T], len(infos))
 	for i, info := range infos {
 		jobs[i].JobInfo = info
 		if payload, err := q.Decode(info); err == nil {
@@ -83,6 +83,7 @@ func (b *Bus) blocked(q Queue) (jobs []queue.JobInfo) {
 
 // Published returns the messages published to a channel so far, in order,
 // whether or not anyone listened. opts name a codec, as for [pubsub.Adapt].
+// For a fan-out's events, use [Enqueued] on one of its groups.
 func Published[T any](b *Bus, channel string, opts ...pubsub.AdaptOption) []redisbus.Message[T] {
 	b.t.Helper()
 	b.mu.Lock()

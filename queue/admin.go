@@ -19,7 +19,8 @@ type Admin struct {
 }
 
 // NewAdmin returns the Admin of a queue. A fan-out's group is named
-// "{fanout}:group".
+// "{fanout}:group". Any name will do, and one that is not in use is an empty
+// queue: [Names] lists those that are.
 func NewAdmin(rdb redis.UniversalClient, name string) (*Admin, error) {
 	s, err := Config{}.open(rdb, store.Server.Queue, name)
 	if err != nil {

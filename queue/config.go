@@ -33,7 +33,7 @@ type Config struct {
 	// in any one group of a fan-out. The default is no limit.
 	MaxLen int
 	// DedupWindow is how long an [ID] stays taken after its job has ended.
-	// The default is 5 minutes.
+	// The default is 5 minutes; 1 ms frees it at once.
 	DedupWindow time.Duration
 	// Replicas is how many replicas must confirm a send. The default is all
 	// that the master has, and a missing one holds sends back for 15 s. With a
@@ -83,6 +83,8 @@ func (c Config) validate() error {
 	switch {
 	case math.IsNaN(c.RateLimit) || math.IsInf(c.RateLimit, 0):
 		return fmt.Errorf("RateLimit is %v: leave it 0 for no limit", c.RateLimit)
+	case c.Timeout > 0 && c.Timeout < time.Millisecond:
+		return fmt.Errorf("the Timeout is %v, and must be at least 1ms", c.Timeout)
 	case c.AtMostOnce && (c.MaxAttempts > 1 || c.Backoff != nil):
 		return errors.New("AtMostOnce runs a job once, so it takes no MaxAttempts or Backoff")
 	case c.AtMostOnce && c.RateLimit > 0:

@@ -13,7 +13,7 @@ import (
 // down, and its retries and dead letters are its own. A Fanout is safe for
 // concurrent use and needs no closing.
 type Fanout[T any] struct {
-	sender[T]
+	s sender[T]
 }
 
 // NewFanout returns the named fan-out. Its groups get the same cfg.
@@ -27,45 +27,46 @@ func NewFanout[T any](rdb redis.UniversalClient, name string, cfg Config) (*Fano
 
 // Group registers a group durably, if it is new, and returns its queue. The
 // group gets every event published from then on, so a publisher may call this
-// to keep events for a service that has yet to start.
+// to keep events for a service that has yet to start. It waits up to 30 s for
+// a Redis that is down.
 func (f *Fanout[T]) Group(ctx context.Context, name string) (*Queue[T], error) {
-	group, err := f.store.AddGroup(ctx, name)
+	group, err := f.s.store.AddGroup(ctx, name)
 	if err != nil {
-		return nil, f.store.Wrap(err)
+		return nil, f.s.store.Wrap(err)
 	}
-	return &Queue[T]{newSender[T](group, f.cfg, false)}, nil
+	return &Queue[T]{newSender[T](group, f.s.cfg, false)}, nil
 }
 
 // Groups returns the names of the groups, sorted.
 func (f *Fanout[T]) Groups(ctx context.Context) ([]string, error) {
-	names, err := f.store.Groups(ctx)
-	return names, f.store.Wrap(err)
+	names, err := f.s.store.Groups(ctx)
+	return names, f.s.store.Wrap(err)
 }
 
 // RemoveGroup stops a group from getting events, and deletes its queue as
 // [Admin.Delete] does.
 func (f *Fanout[T]) RemoveGroup(ctx context.Context, name string) error {
-	return f.store.Wrap(f.store.RemoveGroup(ctx, name))
+	return f.s.store.Wrap(f.s.store.RemoveGroup(ctx, name))
 }
 
 // Publish adds the event to every group or to none, under one ID. With no group
 // it returns [ErrNoGroups]. Otherwise it is like [Queue.Enqueue].
 func (f *Fanout[T]) Publish(ctx context.Context, v T, opts ...Option) (id string, err error) {
-	return f.sendOne(ctx, v, opts)
+	return f.s.sendOne(ctx, v, opts)
 }
 
 // PublishBatch publishes events in order, as [Queue.EnqueueBatch] adds jobs.
 func (f *Fanout[T]) PublishBatch(ctx context.Context, vs []T, opts ...Option) (ids []string, err error) {
-	return f.sendBatch(ctx, vs, opts)
+	return f.s.sendBatch(ctx, vs, opts)
 }
 
 // PublishJobs is [Fanout.PublishBatch] with options for each event.
 func (f *Fanout[T]) PublishJobs(ctx context.Context, jobs []Job[T]) (ids []string, err error) {
-	return f.sendJobs(ctx, jobs)
+	return f.s.sendJobs(ctx, jobs)
 }
 
 // Cancel removes a delayed event from every group, unless one of them has
 // already started it, and frees its ID.
 func (f *Fanout[T]) Cancel(ctx context.Context, id string) (CancelResult, error) {
-	return f.cancel(ctx, id)
+	return f.s.cancel(ctx, id)
 }

@@ -2,6 +2,8 @@ package queue_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -156,4 +158,20 @@ func TestEverythingWorksInCluster(t *testing.T) {
 		require.NoError(t, admin.Delete(t.Context()))
 		require.Equal(t, queue.Stats{}, stats(t, admin))
 	}
+}
+
+func TestWorkerSaysWhenItsGroupIsNoLongerRegistered(t *testing.T) {
+	each(t, func(t *testing.T, rdb *redis.Client) {
+		log, logs := redistest.Logs(t)
+		f, groups := newFanout[int](t, rdb, queue.Config{Logger: log}, "mail")
+		pool, _ := run(t, queue.WorkerConfig{Lease: time.Second}, groups[0].Bind(newInbox[int]().handle))
+		redistest.Eventually(t, "health", func() bool { return pool.Health() == nil })
+
+		require.NoError(t, rdb.FlushAll(t.Context()).Err())
+		redistest.Eventually(t, "the loss to be noticed", func() bool { return strings.Contains(fmt.Sprint(pool.Health()), "no longer registered") })
+		require.NotZero(t, logs.FilterMessageSnippet("cut off from its fan-out").Len())
+		_, err := f.Group(t.Context(), "mail")
+		require.NoError(t, err)
+		redistest.Eventually(t, "health", func() bool { return pool.Health() == nil })
+	})
 }

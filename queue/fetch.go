@@ -35,11 +35,11 @@ type fetch struct {
 // ctx bounds only the wait. Jobs that cannot be decoded are dead-lettered on
 // the way. To handle many jobs, [Queue.Work] is much faster.
 func (q *Queue[T]) Fetch(ctx context.Context) (*Delivery[T], error) {
-	if q.cfg.AtMostOnce {
-		return nil, q.store.Wrap(errors.New("Fetch holds a job under a lease, which AtMostOnce rules out"))
+	if q.s.cfg.AtMostOnce {
+		return nil, q.s.store.Wrap(errors.New("Fetch holds a job under a lease, which AtMostOnce rules out"))
 	}
 	if err := ctx.Err(); err != nil {
-		return nil, q.store.Wrap(err)
+		return nil, q.s.store.Wrap(err)
 	}
 	claiming, stopClaiming := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopClaiming()
@@ -82,7 +82,7 @@ func (q *Queue[T]) Fetch(ctx context.Context) (*Delivery[T], error) {
 	case <-f.ended:
 		return nil, f.err
 	case <-ctx.Done():
-		return nil, q.store.Wrap(ctx.Err())
+		return nil, q.s.store.Wrap(ctx.Err())
 	}
 }
 

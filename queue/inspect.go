@@ -133,6 +133,6 @@ func (a *Admin) Workers(ctx context.Context) ([]WorkerInfo, error) {
 // as a handler would get it.
 func (q *Queue[T]) Decode(job JobInfo) (T, error) {
 	var v T
-	err := q.codec.Decode(string(job.Payload), &v)
-	return v, q.store.Wrap(err)
+	err := q.s.codec.Decode(string(job.Payload), &v)
+	return v, q.s.store.Wrap(err)
 }

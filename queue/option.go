@@ -23,7 +23,7 @@ func Delay(d time.Duration) Option {
 }
 
 // At holds the job back until t on Redis's clock. Until then it can be
-// cancelled. A t in the past is no delay.
+// cancelled. A t in the past is no delay. Of several Delay and At, the last counts.
 func At(t time.Time) Option {
 	return Option{func(h *envelope.Header) error {
 		if t.Year() > 9999 {

@@ -30,7 +30,8 @@ type WorkerConfig struct {
 	// has ended. The default is 20 s.
 	Grace time.Duration
 	// Lease is how long the worker may be out of touch before its jobs go to
-	// another. It does not limit how long a job runs. The default is 10 s.
+	// another. It does not limit how long a job runs. The default is 10 s, and
+	// the least 100 ms.
 	Lease time.Duration
 	// Middleware wraps each handler call. The default is none.
 	Middleware []redisbus.Middleware
@@ -99,14 +100,14 @@ func (b *Binding) positive(option string, n int) int {
 
 // Bind pairs the queue with a handler, for [NewPool].
 func (q *Queue[T]) Bind(h redisbus.Handler[T], opts ...BindOption) Binding {
-	b := Binding{atMostOnce: q.cfg.AtMostOnce, queue: worker.Queue{
-		Store: q.store, MaxAttempts: q.cfg.MaxAttempts, Backoff: q.cfg.Backoff, Timeout: q.cfg.Timeout,
-		RateLimit: q.cfg.RateLimit, MaxDead: q.cfg.MaxDead,
+	b := Binding{atMostOnce: q.s.cfg.AtMostOnce, queue: worker.Queue{
+		Store: q.s.store, MaxAttempts: q.s.cfg.MaxAttempts, Backoff: q.s.cfg.Backoff, Timeout: q.s.cfg.Timeout,
+		RateLimit: q.s.cfg.RateLimit, MaxDead: q.s.cfg.MaxDead,
 	}}
 	b.handler = func(chain []redisbus.Middleware) func(context.Context, *worker.Job) error {
 		return func(ctx context.Context, job *worker.Job) error {
-			m := &redisbus.Message[T]{Meta: job.Meta(q.store.Name)}
-			if err := q.codec.Decode(job.Payload, &m.Payload); err != nil {
+			m := &redisbus.Message[T]{Meta: job.Meta(q.s.store.Name)}
+			if err := q.s.codec.Decode(job.Payload, &m.Payload); err != nil {
 				return Permanent(err)
 			}
 			return invoke.Handle(ctx, chain, h, m)
@@ -200,8 +201,9 @@ func (p *Pool) Run(ctx context.Context) error {
 	return err
 }
 
-// Health returns nil while the pool runs and reaches all its queues, and
-// otherwise the reason. It does no I/O, so it suits a readiness probe.
+// Health returns nil while the pool runs, reaches all its queues and finds its
+// groups registered, and otherwise the reason. It does no I/O, so it suits a
+// readiness probe.
 func (p *Pool) Health() error {
 	if e := p.running.Load(); e != nil {
 		return (*e).Health()

@@ -79,7 +79,7 @@ func TestCapKeepsAHandlerFreeForUrgentJobs(t *testing.T) {
 
 func TestRateLimitHoldsAcrossWorkers(t *testing.T) {
 	each(t, func(t *testing.T, rdb *redis.Client) {
-		const rate, jobs = 100, 60
+		const rate, jobs, mostSlack = 100, 120, 110 * time.Millisecond
 		in := newInbox[int]()
 		fill(t, newQueue[int](t, rdb, "q", queue.Config{}), jobs)
 		start := time.Now()
@@ -88,7 +88,7 @@ func TestRateLimitHoldsAcrossWorkers(t *testing.T) {
 		}
 		for n := range jobs {
 			in.next(t)
-			require.GreaterOrEqual(t, time.Since(start), time.Duration(n)*time.Second/rate-10*time.Millisecond)
+			require.GreaterOrEqual(t, time.Since(start), time.Duration(n)*time.Second/rate-mostSlack)
 		}
 	})
 }

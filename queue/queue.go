@@ -13,7 +13,7 @@ import (
 // safe for concurrent use and needs no closing. Share one: concurrent senders
 // then share round trips.
 type Queue[T any] struct {
-	sender[T]
+	s sender[T]
 }
 
 // New returns the queue whose ready list is the Redis key name.
@@ -26,35 +26,35 @@ func New[T any](rdb redis.UniversalClient, name string, cfg Config) (*Queue[T], 
 }
 
 // Name returns the queue's name. A fan-out's group is named "{fanout}:group".
-func (q *Queue[T]) Name() string { return q.store.Name }
+func (q *Queue[T]) Name() string { return q.s.store.Name }
 
 // Enqueue adds a job, and returns its ID once Redis and its replicas have it.
 // It rides out a failover or an outage for up to 30 s, if ctx allows. When it
 // cannot tell whether the job was added, it returns the ID and
 // [redisbus.ErrOutcomeUnknown]; see [ID] for how to repeat it safely.
 func (q *Queue[T]) Enqueue(ctx context.Context, v T, opts ...Option) (id string, err error) {
-	return q.sendOne(ctx, v, opts)
+	return q.s.sendOne(ctx, v, opts)
 }
 
 // EnqueueBatch adds jobs in order, all with the same options. It is not atomic:
 // a [redisbus.BatchError] says which failed, and the others were added.
 func (q *Queue[T]) EnqueueBatch(ctx context.Context, vs []T, opts ...Option) (ids []string, err error) {
-	return q.sendBatch(ctx, vs, opts)
+	return q.s.sendBatch(ctx, vs, opts)
 }
 
 // EnqueueJobs is [Queue.EnqueueBatch] with options for each job.
 func (q *Queue[T]) EnqueueJobs(ctx context.Context, jobs []Job[T]) (ids []string, err error) {
-	return q.sendJobs(ctx, jobs)
+	return q.s.sendJobs(ctx, jobs)
 }
 
 // Cancel removes a job that still waits for its [Delay] or [At], and frees its
 // ID. For an event of a fan-out, use [Fanout.Cancel].
 func (q *Queue[T]) Cancel(ctx context.Context, id string) (CancelResult, error) {
-	return q.cancel(ctx, id)
+	return q.s.cancel(ctx, id)
 }
 
 // Work handles jobs until ctx ends. It is [Pool.Run] on a Pool with this queue
-// alone.
+// alone; make the Pool yourself if you need [Pool.Health].
 func (q *Queue[T]) Work(ctx context.Context, h redisbus.Handler[T], cfg WorkerConfig) error {
 	pool, err := NewPool(cfg, q.Bind(h))
 	if err != nil {
@@ -63,10 +63,10 @@ func (q *Queue[T]) Work(ctx context.Context, h redisbus.Handler[T], cfg WorkerCo
 	return pool.Run(ctx)
 }
 
-// Stats counts the queue's jobs at one instant.
+// Stats counts the queue's jobs at one instant, as [Admin.Stats] does.
 func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) {
 	return q.Admin().Stats(ctx)
 }
 
 // Admin returns the means to inspect and repair the queue.
-func (q *Queue[T]) Admin() *Admin { return &Admin{q.store, q.cfg.AtMostOnce} }
+func (q *Queue[T]) Admin() *Admin { return &Admin{q.s.store, q.s.cfg.AtMostOnce} }

@@ -264,6 +264,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		"queue's name is empty":   open(rdb, "", queue.Config{}),
 		"closes no hash tag":      open(rdb, "a{}b", queue.Config{}),
 		"MaxAttempts is -1":       open(rdb, "q", queue.Config{MaxAttempts: -1}),
+		"Timeout is 30ns":         open(rdb, "q", queue.Config{Timeout: 30}),
 		"RateLimit is NaN":        open(rdb, "q", queue.Config{RateLimit: math.NaN()}),
 		"at index 0 is nil":       open(rdb, "q", queue.Config{Middleware: []redisbus.Middleware{nil}}),
 		"runs a job once":         open(rdb, "q", queue.Config{AtMostOnce: true, MaxAttempts: 3}),

@@ -199,7 +199,7 @@ func (s *sender[T]) encode(h *envelope.Header, v T) call {
 		return call{Err: err}
 	}
 	job := store.Outgoing{Element: element, ID: h.ID, Routed: h.Key != "" || h.Unique > 0, Named: h.Unique > noWindow}
-	return call{Item: job, Size: len(element)}
+	return call{Item: job, Size: job.Cost()}
 }
 
 func (s *sender[T]) cancel(ctx context.Context, id string) (CancelResult, error) {

@@ -3,10 +3,13 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 func (s *Store) groupPrefix() string { return "{" + s.Name + "}:" }
@@ -25,10 +28,30 @@ func (s *Store) AddGroup(ctx context.Context, name string) (*Store, error) {
 		return nil, err
 	}
 	if _, err := s.write(ctx, controlScript, "add", group.key, group.prefix); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("register group %q: %w", name, err)
 	}
+	group.groupOf = s
 	_, _ = s.Announce(ctx, true), group.Announce(ctx, true)
 	return group, nil
+}
+
+// ErrUnregistered means that a group gets no more events.
+var ErrUnregistered = errors.New("the group is no longer registered, so it gets no events: it was removed, or Redis lost its data; Fanout.Group registers it again")
+
+// CheckGroup returns ErrUnregistered if the queue was a group and no longer is.
+func (s *Session) CheckGroup(ctx context.Context) error {
+	if s.groupOf == nil {
+		return nil
+	}
+	_, err := invoke.Await(ctx, func() (struct{}, error) {
+		return struct{}{}, s.via.Call(ctx, s.key, func(node *redis.Client) error {
+			return node.HGet(ctx, s.groupOf.key, s.key).Err()
+		})
+	})
+	if errors.Is(err, redis.Nil) {
+		return ErrUnregistered
+	}
+	return nil // the next exchange reports any other fault
 }
 
 // Groups returns the names of a fan-out's groups, sorted.

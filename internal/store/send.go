@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/batch"
 	"github.com/redisbus/redisbus/internal/envelope"
+	"github.com/redisbus/redisbus/internal/topology"
 )
 
 // The reasons for which Redis refuses one job of a batch.
@@ -30,6 +32,15 @@ type Outgoing struct {
 	ID      string
 	Routed  bool // it has a key, a delay or a unique ID
 	Named   bool // its ID is the user's, and so on record for the whole window
+}
+
+// Cost is what the job counts towards a batch's limit in bytes. A routed job
+// costs Redis some ten times a plain one, so far fewer must fill a batch.
+func (o Outgoing) Cost() int {
+	if o.Routed {
+		return len(o.Element) + batch.MaxBytes/100
+	}
+	return len(o.Element)
 }
 
 // Sender adds jobs to a Store in batches, each exactly once.
@@ -98,7 +109,9 @@ func (s *Store) Cancel(ctx context.Context, id string) (int, error) {
 		kind = "f"
 	}
 	cmd, err := s.write(ctx, cancelScript, envelope.Escape(id), kind, envelope.NewID())
-	if err != nil {
+	if err != nil && !topology.Unsent(err) {
+		return 0, fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, err)
+	} else if err != nil {
 		return 0, err
 	}
 	return cmd.Int()

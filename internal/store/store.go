@@ -14,7 +14,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
-	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/backoff"
 	"github.com/redisbus/redisbus/internal/invoke"
 	"github.com/redisbus/redisbus/internal/topology"
@@ -40,6 +39,7 @@ type Store struct {
 	key      string // the ready list, or a fan-out's table of groups
 	prefix   string // of every other key
 	isFanout bool
+	groupOf  *Store // the fan-out that registered this queue, if any
 
 	announceAt atomic.Int64 // Unix ns after which Announce has work to do
 }
@@ -121,14 +121,7 @@ func (s *Store) run(ctx context.Context, script *topology.Script, args ...any) (
 
 // write is run with the replicas' confirmation.
 func (s *Store) write(ctx context.Context, script *topology.Script, args ...any) (*redis.Cmd, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	cmd, err := persist(ctx, func() (*redis.Cmd, error) { return s.tryWrite(ctx, script, s.command(0, args...)) })
-	if err != nil && !topology.Unsent(err) {
-		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, err)
-	}
-	return cmd, err
+	return persist(ctx, func() (*redis.Cmd, error) { return s.tryWrite(ctx, script, s.command(0, args...)) })
 }
 
 // strings runs a script whose reply is a list of strings.
@@ -143,14 +136,16 @@ func (s *Store) strings(ctx context.Context, script *topology.Script, args ...an
 // persist repeats an attempt through transient faults, and returns as soon as
 // ctx ends.
 func persist[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
-	start := time.Now()
-	for failures := 1; ; failures++ {
+	var fault error
+	for failures, start := 1, time.Now(); ; failures++ {
 		value, err := invoke.Await(ctx, attempt)
-		if ctx.Err() != nil || !topology.Transient(err) || time.Since(start) > patience {
+		switch {
+		case err != nil && ctx.Err() != nil && fault != nil:
+			return value, fmt.Errorf("%w, after: %w", ctx.Err(), fault)
+		case ctx.Err() != nil || !topology.Transient(err) || time.Since(start) > patience:
 			return value, err
 		}
-		if !backoff.Sleep(ctx, backoff.Reconnect(failures)) {
-			return value, fmt.Errorf("%w, after: %w", ctx.Err(), err)
-		}
+		fault = err
+		backoff.Sleep(ctx, backoff.Reconnect(failures))
 	}
 }

@@ -40,13 +40,27 @@ func (l *lane) exchange(ctx context.Context, req *store.Request) bool {
 		return ctx.Err() == nil && l.endure(err) && backoff.Sleep(ctx, backoff.Reconnect(failures))
 	}
 	if reply.Held != nil {
-		// Only this uses the caller's client, and so notices that it was closed.
-		if err := l.Store.Announce(ctx, req.Sweep && !p.Borrow); errors.Is(err, redis.ErrClosed) {
-			l.endure(err)
-		}
+		l.checkStanding(ctx, (req.Sweep || reply.Joined) && !p.Borrow)
 		l.reap(ctx, reply.Overdue, mayReap)
 	}
 	return true
+}
+
+// checkStanding lists the queue and, if thorough, makes sure that it is still
+// listed and that a group is still registered.
+func (l *lane) checkStanding(ctx context.Context, thorough bool) {
+	// Only this uses the caller's client, and so notices that it was closed.
+	if err := l.Store.Announce(ctx, thorough); errors.Is(err, redis.ErrClosed) {
+		l.endure(err)
+	}
+	if !thorough {
+		return
+	}
+	err := l.session.CheckGroup(ctx)
+	if err != nil {
+		l.pool.Log.Error("worker is cut off from its fan-out", zap.String("queue", l.Store.Name), zap.Error(err))
+	}
+	l.pool.locked(func() { l.unregistered = err })
 }
 
 // renewLease counts from when the request was sent, and keeps a margin, so that

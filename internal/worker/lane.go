@@ -55,7 +55,8 @@ type lane struct {
 	lastContact  time.Duration
 	inTouchSince time.Duration
 	failures     int
-	trouble      error
+	trouble      error // of the latest exchange
+	unregistered error
 }
 
 func newLane(p *Pool, q *Queue) *lane {

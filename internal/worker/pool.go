@@ -7,6 +7,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -183,13 +184,14 @@ func (p *Pool) abandon(err error) {
 	p.fail(err)
 }
 
-// Health returns nil if the latest exchange with every queue succeeded.
+// Health returns nil if the latest exchange with every queue succeeded, and
+// every group is registered.
 func (p *Pool) Health() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var errs []error
 	for _, l := range p.lanes {
-		errs = append(errs, l.Store.Wrap(l.trouble))
+		errs = append(errs, l.Store.Wrap(cmp.Or(l.trouble, l.unregistered)))
 	}
 	return errors.Join(errs...)
 }

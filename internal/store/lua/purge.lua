@@ -10,7 +10,7 @@
 --#include moves
 --#include gather
 
-local LIMIT = 250
+local LIMIT = 200
 local cursor, removed, bytes = ARGV[1], 0, 0
 
 local function discard(element)

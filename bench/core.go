@@ -41,7 +41,7 @@ func coreScenarios() (all []scenario) {
 		scenario{name: "core/an idle worker picks up a job", server: standalone, metrics: latency,
 			contenders: fixed(300, enter(pickUp, l, ourQueue, asynqQueue, watermillQueue, goRedisList))},
 		scenario{name: "core/idle cost", server: standalone, metrics: []metric{{"commands/s", true}},
-			contenders: []contender{idleCost(ourQueue, 1000), idleCost(asynqQueue, 1000), idleCost(watermillQueue, 16)}},
+			contenders: []contender{idleCost(ourQueue, 1000), idleCost(asynqQueue, 1000)}},
 		scenario{name: "core/a trickle of 200 jobs a second", server: standalone, metrics: []metric{{"commands/job", true}},
 			contenders: []contender{trickle("1 idle worker", 1, 16), trickle("50 idle workers", 50, 16), trickle("1 of concurrency 1", 1, 1), trickle("50 of concurrency 1", 50, 1)}},
 		scenario{name: "core/allocations, queue", server: standalone, metrics: allocations,

@@ -21,7 +21,7 @@ var (
 	selected = flag.String("run", "^core/", "a regexp of the scenarios to run; the groups are core, feature, lock, wide and scale")
 	only     = flag.String("only", "", "a regexp of the contenders to run")
 	rounds   = flag.Int("rounds", 5, "runs of each contender")
-	duration = flag.Duration("time", 700*time.Millisecond, "about how long a throughput run takes")
+	duration = flag.Duration("time", 400*time.Millisecond, "about how long a throughput run takes")
 	chart    = flag.String("chart", "", "write an SVG chart of the results to this file")
 	profile  = flag.String("profile", "", "write a CPU profile to this file, and print Redis's command statistics")
 )

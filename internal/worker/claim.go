@@ -14,8 +14,8 @@ import (
 const (
 	// ackDelay is how long a result may wait for an exchange that claims too.
 	ackDelay = 2 * time.Millisecond
-	// maxMoves bounds the settlements in an exchange that cost Redis work of
-	// their own, which plain acknowledgements do not.
+	// maxMoves ends an exchange's settlements, counting the jobs that cost
+	// Redis work of their own, which plain acknowledgements do not.
 	maxMoves = 250
 )
 
@@ -124,8 +124,8 @@ func (l *lane) takeSettlements() []store.Settlement {
 		})
 		n := 0
 		for moves := 0; n < len(l.unsent) && moves < maxMoves; n++ {
-			if l.unsent[n].Verdict != store.Done {
-				moves++
+			if s := &l.unsent[n]; s.Verdict != store.Done {
+				moves += s.End - s.First
 			}
 		}
 		l.sending = append(l.sending, l.unsent[:n]...)

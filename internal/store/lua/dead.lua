@@ -14,7 +14,7 @@
 --#include gather
 --#include promote
 
-local LIMIT = 200
+local LIMIT = 100
 local action, id, last = ARGV[1], ARGV[2], ARGV[3]
 local dead = queue.prefix .. 'dead'
 

@@ -14,13 +14,13 @@ local function settle(worker, at, dead_cap)
   local done, failed, closed = 0, 0, 0
   for i = at, #ARGV, 6 do
     local kind, claim, first, last = ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 2]), tonumber(ARGV[i + 3])
-    local delay, reason = ARGV[i + 4], ARGV[i + 5]
+    local delay, reason, untouched = ARGV[i + 4], ARGV[i + 5], {}
 
     local function move(element, index)
       if kind == 'finish' then
         return finish(queue, parse(element))
       elseif kind == 'unstarted' then
-        return call('RPUSH', queue.ready, element)
+        return table.insert(untouched, element)
       end
       local id = bare_id(worker, claim, index)
       if kind == 'interrupt' then
@@ -50,6 +50,9 @@ local function settle(worker, at, dead_cap)
     elseif states then
       if kind ~= 'done' then
         each_open(worker, claim, states, first, last, move)
+      end
+      if #untouched > 0 then
+        call('RPUSH', queue.ready, unpack(untouched))
       end
       local open = close_range(worker, claim, states, first, last)
       closed = closed + open

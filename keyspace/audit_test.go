@@ -53,15 +53,15 @@ func TestFlagsThatConfigGetHides(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, "--"+setting, "EA")
 	rdb := server.Client()
-	_, err := tryWatch(t, rdb, only(keyspace.New))
+	_, err := tryWatch(t, rdb, only(keyspace.NewKey))
 	require.ErrorIs(t, err, keyspace.ErrDisabled)
-	w, err := tryWatch(t, rdb, enabling(keyspace.New))
+	w, err := tryWatch(t, rdb, enabling(keyspace.NewKey))
 	if !server.AtLeast(7, 0) {
 		require.ErrorContains(t, err, "which Enable could not")
 		return
 	}
 	require.NoError(t, err)
-	watch(t, rdb, only(keyspace.New))
+	watch(t, rdb, only(keyspace.NewKey))
 	watch(t, rdb, enabling(keyspace.KeyMiss))
 	do(t, rdb, "set", "k", 1)
 	w.expectOnly("new k")

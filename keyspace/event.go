@@ -36,7 +36,7 @@ const (
 // Events that a Watcher asks Redis for only if Config.Events names them.
 const (
 	KeyMiss     EventType = "keymiss"
-	New         EventType = "new"          // from Redis 7.0
+	NewKey      EventType = "new"          // from Redis 7.0
 	Overwritten EventType = "overwritten"  // in Redis 8.8, and not in 7.0 or Valkey
 	TypeChanged EventType = "type_changed" // in Redis 8.8, and not in 7.0 or Valkey
 )

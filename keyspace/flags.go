@@ -28,7 +28,7 @@ var classes = map[flags][]EventType{
 	"x": {Expired},
 	"e": {Evicted},
 	"m": {KeyMiss},
-	"n": {New},
+	"n": {NewKey},
 	"o": {Overwritten},
 	"c": {TypeChanged},
 }

@@ -31,7 +31,7 @@ var triggers = map[flags]struct {
 }{
 	"g": {Del, []step{setBriefly}},
 	"$": {Set, []step{setBriefly}},
-	"n": {New, []step{setBriefly}},
+	"n": {NewKey, []step{setBriefly}},
 	"o": {Overwritten, []step{setBriefly, setBriefly}},
 	"c": {TypeChanged, []step{{"rpush", "1"}, setBriefly}},
 	"l": {RPush, []step{{"rpush", "1"}}},

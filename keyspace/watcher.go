@@ -36,7 +36,8 @@ type Config struct {
 	// Keys is a Redis glob. The default is all keys. See [Escape].
 	Keys string
 	// Events are the types wanted. The default is all that the server sends,
-	// which must include those of its flag A.
+	// which must include those that "A" stands for in the server's
+	// notify-keyspace-events setting.
 	Events []EventType
 	// AllDatabases watches them all. The default is the client's own.
 	AllDatabases bool
@@ -174,7 +175,7 @@ func (w *Watcher) Health() error {
 type Stats struct {
 	Received   uint64 // notifications read from Redis, before any filter of the Watcher's
 	Failed     uint64 // calls of the handler that ended in an error or a panic
-	Dropped    uint64 // notifications lost to a full buffer or to Close
+	Dropped    uint64 // notifications lost to a full buffer (64 MiB) or to Close
 	Gaps       uint64 // gaps reported
 	Reconnects uint64 // connections made after a fault
 

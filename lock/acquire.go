@@ -88,9 +88,10 @@ type claim struct {
 	name, holder string
 	left         time.Duration // of the other holder's lease, after ErrHeld
 
-	mu        sync.Mutex // held through an attempt
-	mayHold   bool
-	abandoned bool
+	mu         sync.Mutex // held through an attempt
+	mayHold    bool
+	unanswered bool // an attempt may yet reach Redis
+	abandoned  bool
 }
 
 // grant is the reply to an attempt.
@@ -102,21 +103,24 @@ type grant struct {
 // try returns a Lease or ErrHeld, riding out faults for a while.
 func (c *claim) try(ctx context.Context, patience time.Duration) (*Lease, error) {
 	l, started := c.locker, time.Now()
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.closing, cancel)()
 	var fault error
 	for failures := 1; ; failures++ {
-		g, err := invoke.Await(ctx, c.attempt)
+		g, err := invoke.Await(waiting, c.attempt)
 		switch {
 		case err == nil && g.reply < 0:
 			c.left = time.Duration(min(-g.reply, time.Hour.Milliseconds())) * time.Millisecond
 			return nil, ErrHeld
 		case err == nil:
 			return l.newHold(ctx, c, g)
-		case ctx.Err() != nil:
+		case waiting.Err() != nil:
 		case !topology.Transient(err) || time.Since(started) > patience:
 			return nil, err
 		default:
 			fault = err
-			backoff.Sleep(ctx, backoff.Reconnect(failures))
+			backoff.Sleep(waiting, backoff.Reconnect(failures))
 		}
 		if stop := l.interruption(ctx); stop != nil && fault != nil {
 			return nil, fmt.Errorf("%w, after: %w", stop, fault)
@@ -133,7 +137,7 @@ func (c *claim) attempt() (grant, error) {
 		return grant{}, context.Canceled
 	}
 	l, g := c.locker, grant{sent: time.Now()}
-	keys, args := 1, []any{c.holder, l.cfg.Lease.Milliseconds()}
+	keys, args := 1, []any{c.holder, l.cfg.Lease.Milliseconds(), tombstoneOf(c.name, c.holder)}
 	if l.cfg.Fencing {
 		keys, args = 2, append([]any{counterOf(c.name)}, args...)
 	}
@@ -142,7 +146,8 @@ func (c *claim) attempt() (grant, error) {
 	if g.reply = reply; reply < 0 {
 		return g, nil // a refusal needs no replica's word
 	}
-	c.mayHold = c.mayHold || answered || !topology.Unsent(err)
+	c.unanswered = c.unanswered || !answered && !topology.Unsent(err)
+	c.mayHold = c.mayHold || answered || c.unanswered
 	if err == nil && time.Now().After(l.safeUntil(g.sent)) {
 		err = errSlowReply
 	}
@@ -157,17 +162,17 @@ func (c *claim) abandon() {
 	if !c.mayHold {
 		return
 	}
-	if _, err := c.locker.free(c.name, c.holder); err != nil {
+	if _, err := c.locker.free(c.name, c.holder, c.unanswered); err != nil {
 		c.locker.cfg.Logger.Warn("a lock that may have been taken could not be given back, and will lapse", zap.String("lock", c.name), zap.Error(err))
 	}
 }
 
 // free releases a lock, trying for as long as it could still be held. If a
 // reply was lost, the repeat finds the lock gone, which counts as freed.
-func (l *Locker) free(name, holder string) (freed bool, err error) {
+func (l *Locker) free(name, holder string, unanswered bool) (freed bool, err error) {
 	var unsure bool
 	err = l.persist(time.Now().Add(l.cfg.Lease), func() (err error) {
-		freed, err = l.release(name, holder)
+		freed, err = l.release(name, holder, unanswered)
 		unsure = unsure || err != nil && !topology.Unsent(err)
 		return err
 	})

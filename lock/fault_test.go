@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -207,4 +209,59 @@ func TestProcessesNeverOverlap(t *testing.T) {
 		require.Equal(t, tokens[i], tokens[i+1], "another entered meanwhile")
 		require.True(t, i == 0 || tokens[i] > tokens[i-1], "tokens rise")
 	}
+}
+
+// detour is a connection whose next script, once armed, goes to held instead of Redis.
+type detour struct {
+	net.Conn
+	armed *atomic.Bool
+	held  chan<- []byte
+}
+
+func (d detour) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte("evalsha")) && d.armed.CompareAndSwap(true, false) {
+		d.held <- bytes.Clone(p)
+		return len(p), d.Close()
+	}
+	return d.Conn.Write(p)
+}
+
+func TestLateAcquireIsRefused(t *testing.T) {
+	t.Parallel()
+	server, armed, held := redistest.Start(t), new(atomic.Bool), make(chan []byte, 1)
+	r := newRig(t, server.Client(func(o *redis.Options) {
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return detour{conn, armed, held}, err
+		}
+	}), long)
+	armed.Store(true)
+	require.NoError(t, r.acquire("a").Release(r.ctx))
+
+	conn, err := new(net.Dialer).DialContext(r.ctx, "tcp", server.Addr)
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = conn.Write(redistest.Receive(t, held))
+	require.NoError(t, err)
+	_, err = conn.Read(make([]byte, 1))
+	require.NoError(t, err)
+	require.False(t, r.inspect("a").Held())
+}
+
+func TestCloseEndsAnAcquireOnASilentLink(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
+	r := newRig(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = time.Hour }), long)
+	defer proxy.Heal()
+	swallowed, done := proxy.SwallowReply("eval"), make(chan error, 1)
+	go func() {
+		_, err := r.Acquire(context.Background(), "a")
+		done <- err
+	}()
+	redistest.Receive(t, swallowed)
+	ended, cancel := context.WithCancel(r.ctx)
+	cancel()
+	require.Error(t, r.Close(ended), "the lock is still to be given back")
+	require.ErrorIs(t, redistest.Receive(t, done), lock.ErrClosed)
+	proxy.Cut()
 }

@@ -19,6 +19,7 @@ type hold struct {
 	locker       *Locker
 	name, holder string
 	token        int64
+	unanswered   bool       // as its claim was
 	counting     sync.Mutex // orders writes of the hold count
 
 	mu        sync.Mutex
@@ -37,7 +38,7 @@ func (l *Locker) safeUntil(sent time.Time) time.Time {
 }
 
 func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error) {
-	h := &hold{locker: l, name: c.name, holder: c.holder, token: g.reply, safeUntil: l.safeUntil(g.sent)}
+	h := &hold{locker: l, name: c.name, holder: c.holder, token: g.reply, unanswered: c.unanswered, safeUntil: l.safeUntil(g.sent)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	l.mu.Lock()
@@ -56,7 +57,7 @@ func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error)
 
 func (h *hold) newLease(ctx context.Context) *Lease {
 	lease := &Lease{hold: h}
-	lease.ctx, lease.cancel = context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), leaseKey{h.locker, h.name}, lease))
+	lease.ctx, lease.cancel = context.WithCancelCause(lease.mark(context.WithoutCancel(ctx)))
 	h.leases = append(h.leases, lease)
 	return lease
 }

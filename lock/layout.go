@@ -4,7 +4,9 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -41,6 +43,14 @@ func beside(prefix, name string) string {
 func channelOf(name string) string { return beside("redisson_lock__channel", name) }
 func counterOf(name string) string { return beside("redisson_lock_token", name) }
 
+// tombstoneLife outlasts the time for which TCP resends on a closed socket.
+const tombstoneLife = 2 * time.Minute
+
+// tombstoneOf names the key that keeps a holder from taking a lock again.
+func tombstoneOf(name, holder string) string {
+	return beside("redisbus_lock_released", name) + ":" + holder
+}
+
 // sharesSlot reports whether a Cluster puts what belongs to a lock in its slot.
 // Stray braces in the name prevent that.
 func sharesSlot(name string) bool {
@@ -69,9 +79,13 @@ var unconfirmed = topology.Replication{Replicas: -1}
 // reply and an error.
 func (l *Locker) eval(via topology.Replication, script *topology.Script, keys int, name string, rest ...any) (*redis.Cmd, error) {
 	command := append(append(make([]any, 2, 4+len(rest)), keys, name), rest...)
-	return script.Run(command, func(args []any) (*redis.Cmd, error) {
+	cmd, err := script.Run(command, func(args []any) (*redis.Cmd, error) {
 		return via.Write(context.Background(), l.topology, name, args...)
 	})
+	if err != nil && strings.Contains(err.Error(), "WRONGTYPE") { // servers wrap a script's error differently
+		err = fmt.Errorf("the name is a key that holds other data: %w", err)
+	}
+	return cmd, err
 }
 
 // evalHeld is eval for a script that says whether the holder had the lock.
@@ -83,6 +97,12 @@ func (l *Locker) evalHeld(via topology.Replication, script *topology.Script, nam
 	return err == nil, err
 }
 
-func (l *Locker) release(name, holder string) (held bool, err error) {
-	return l.evalHeld(unconfirmed, releaseScript, name, holder, channelOf(name), l.sharded(name))
+// release frees a lock. If a request to acquire it may still be on its way, it
+// leaves a tombstone that refuses that request.
+func (l *Locker) release(name, holder string, unanswered bool) (held bool, err error) {
+	var life time.Duration
+	if unanswered {
+		life = tombstoneLife
+	}
+	return l.evalHeld(unconfirmed, releaseScript, name, holder, channelOf(name), l.sharded(name), tombstoneOf(name, holder), life.Milliseconds())
 }

@@ -23,6 +23,12 @@ type leaseKey struct {
 	name   string
 }
 
+// mark returns a context that re-enters the lock and has its token.
+func (l *Lease) mark(ctx context.Context) context.Context {
+	ctx = context.WithValue(ctx, leaseKey{l.hold.locker, l.hold.name}, l)
+	return context.WithValue(ctx, tokenKey{}, l.Token())
+}
+
 // Context ends before the lock can lapse, with a tenth of the lease to spare.
 // Its [context.Cause] is ErrLost, ErrReleased or ErrClosed. Do the protected
 // work under it, and pass it to Acquire to re-enter.
@@ -68,7 +74,7 @@ func (l *Lease) release(ctx context.Context) error {
 }
 
 func (h *hold) free() error {
-	freed, err := h.locker.free(h.name, h.holder)
+	freed, err := h.locker.free(h.name, h.holder, h.unanswered)
 	if err != nil {
 		h.locker.cfg.Logger.Warn("a lock could not be released, and will lapse", zap.String("lock", h.name), zap.Error(err))
 	} else if !freed {

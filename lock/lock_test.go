@@ -230,3 +230,17 @@ func TestBadInput(t *testing.T) {
 		require.Equal(t, "mine", rdb.Get(r.ctx, "text").Val())
 	})
 }
+
+func TestLeaseContextHasTheToken(t *testing.T) {
+	eachRig(t, lock.Config{Fencing: true}, func(t *testing.T, r *rig, _ *redis.Client) {
+		require.EqualValues(t, 1, lock.Token(r.acquire("a").Context()))
+	})
+}
+
+func TestNameThatHoldsOtherData(t *testing.T) {
+	eachRig(t, long, func(t *testing.T, r *rig, rdb *redis.Client) {
+		require.NoError(t, rdb.Set(r.ctx, "a", "text", 0).Err())
+		_, err := r.Acquire(r.ctx, "a")
+		require.ErrorContains(t, err, "a key that holds other data")
+	})
+}

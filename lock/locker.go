@@ -52,6 +52,7 @@ var (
 type Config struct {
 	// Lease is how long a lock outlives a holder that has died. It is renewed
 	// every third of that. The default is 30 s, and the least is 100 ms.
+	// One under about 27 s does not survive a missing replica: see Replicas.
 	Lease time.Duration
 	// Fixed turns renewal off, so that a lock is held for one Lease at most.
 	Fixed bool
@@ -59,7 +60,8 @@ type Config struct {
 	// each name, stays in Redis for ever.
 	Fencing bool
 	// Replicas is how many must confirm an acquisition or a renewal. The default
-	// is all that the master has, and -1 means none.
+	// is all that the master has, and -1 means none. A missing replica holds up
+	// renewals for 15 s, so a lock with a Lease under about 27 s is then lost.
 	Replicas int
 	// Logger defaults to warnings and errors on stderr.
 	Logger *zap.Logger
@@ -131,16 +133,16 @@ func (l *Locker) Do(ctx context.Context, name string, fn func(context.Context) e
 		}
 	}()
 	defer invoke.Recover(&err)
-	inside, cancel := context.WithCancelCause(context.WithValue(ctx, leaseKey{l, name}, lease))
+	inside, cancel := context.WithCancelCause(lease.mark(ctx))
 	defer cancel(ErrReleased)
 	defer context.AfterFunc(lease.ctx, func() { cancel(context.Cause(lease.ctx)) })()
-	return fn(context.WithValue(inside, tokenKey{}, lease.Token()))
+	return fn(inside)
 }
 
 type tokenKey struct{}
 
-// Token returns the [Lease.Token] of the innermost [Locker.Do] that ctx comes
-// from, or 0.
+// Token returns the [Lease.Token] of the innermost [Locker.Do] or
+// [Lease.Context] that ctx comes from, or 0.
 func Token(ctx context.Context) int64 {
 	token, _ := ctx.Value(tokenKey{}).(int64)
 	return token
@@ -192,7 +194,7 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 	if err := cmp.Or(ctx.Err(), l.checkName(name)); err != nil {
 		return false, failed("force release", name, err)
 	}
-	held, err := invoke.Await(ctx, func() (bool, error) { return l.release(name, "") })
+	held, err := invoke.Await(ctx, func() (bool, error) { return l.release(name, "", false) })
 	if err != nil && !topology.Unsent(err) {
 		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, err)
 	}

@@ -18,7 +18,7 @@ import (
 
 // ContainerConfig describes a Container. Its zero value works.
 type ContainerConfig struct {
-	// Middleware wraps the decoding and handling of every message.
+	// Middleware wraps the decoding and handling of every message. The default is none.
 	Middleware []redisbus.Middleware
 	// OnGap hears of each interruption once, with all the names affected, after
 	// messages flow again. Close waits for it, so it must not wait for Close.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"testing"
 
@@ -296,4 +297,43 @@ func TestShardChannels(t *testing.T) {
 		require.ErrorIs(t, countErr, pubsub.ErrNoShards)
 		require.NotContains(t, publishErr.Error(), "secret")
 	})
+}
+
+func TestOverlappingPatternsEachGetAll(t *testing.T) {
+	eachRig(t, func(t *testing.T, r *rig, _ *redis.Client) {
+		both, all := r.listen(pubsub.Patterns("pay*", "p*")), r.listen(pubsub.Patterns("*"))
+		texts := numbered("", 50)
+		require.NoError(t, r.pub.PublishBatch(r.ctx, "pay_result", texts))
+		all.expect(texts...)
+		got := map[string][]string{}
+		for range 2 * len(texts) {
+			m := both.next()
+			got[m.Pattern] = append(got[m.Pattern], m.Payload)
+		}
+		require.Equal(t, map[string][]string{"pay*": texts, "p*": texts}, got)
+	})
+}
+
+func TestGoexitInAListenerIsReported(t *testing.T) {
+	eachRig(t, func(t *testing.T, r *rig, _ *redis.Client) {
+		for _, concurrency := range []int{1, 2} {
+			handled := make(chan string, 2)
+			sub := r.subscribe(pubsub.Channels("c"), handle(func(_ context.Context, text string) error {
+				if text == "exit" {
+					runtime.Goexit()
+				}
+				handled <- text
+				return nil
+			}), pubsub.Concurrency(concurrency))
+			require.NoError(t, r.pub.PublishBatch(r.ctx, "c", []string{"exit", "next"}))
+			require.ErrorContains(t, redistest.Receive(t, r.errors), "Goexit")
+			require.Equal(t, "next", redistest.Receive(t, handled))
+			require.NoError(t, sub.Close(r.ctx))
+		}
+	})
+}
+
+func TestKindString(t *testing.T) {
+	t.Parallel()
+	require.Equal(t, "[channel pattern shard Kind(3)]", fmt.Sprint([]pubsub.Kind{pubsub.Channel, pubsub.Pattern, pubsub.Shard, 3}))
 }

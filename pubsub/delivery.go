@@ -9,6 +9,7 @@ import (
 	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/envelope"
 	"github.com/redisbus/redisbus/internal/invoke"
+	"github.com/redisbus/redisbus/internal/mailbox"
 	"github.com/redisbus/redisbus/internal/subscriber"
 )
 
@@ -53,15 +54,17 @@ func (d *delivery) message(ctx context.Context, raw subscriber.Message) {
 	m := Message{Meta: header.Meta(raw.Channel), Payload: payload}
 	m.Pattern, m.Attempt = raw.Pattern, 1
 
-	var err error
+	err := mailbox.ErrGoexit // unless the call returns
+	defer func() {
+		if err != nil {
+			d.container.failed.Add(1)
+			d.report(ctx, m.Meta, err)
+		}
+	}()
 	if len(d.container.cfg.Middleware) == 0 {
 		err = d.call(ctx, &m)
 	} else {
 		err = d.callThroughMiddleware(ctx, m)
-	}
-	if err != nil {
-		d.container.failed.Add(1)
-		d.report(ctx, m.Meta, err)
 	}
 }
 

@@ -1,10 +1,15 @@
 package pubsub_test
 
 import (
+	"context"
+	"errors"
+	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/redisbus/redisbus/internal/redistest"
@@ -45,6 +50,63 @@ func TestSentinelMasterKilled(t *testing.T) {
 	rec.expect("after")
 	rec.gap()
 	r.flows(rec, "c")
+}
+
+func TestSentinelGoesSilent(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 1)
+	proxy := redistest.NewProxy(t, deployment.Addrs()[0])
+	var silenced atomic.Bool
+	rdb := deployment.Client(func(o *redis.FailoverOptions) {
+		o.ReadTimeout, o.MaxRetries = 2500*time.Millisecond, -1 // longer than a Link waits for a dial
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if addr == deployment.Addrs()[0] {
+				addr = proxy.Addr
+			} else if !silenced.Load() && slices.Contains(deployment.Addrs(), addr) {
+				return nil, errors.New("only the first sentinel may be chosen")
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+	})
+	r := newRig(t, rdb, deployment.Client())
+	rec := r.listen(pubsub.Channels("c"))
+	proxy.Partition()
+	defer proxy.Heal()
+	silenced.Store(true)
+	since := time.Now()
+	publishOn(r, deployment.Failover(), "c", "after", "a failover with a silent sentinel")
+	rec.expect("after")
+	require.Less(t, rec.gap().From, since)
+}
+
+func TestFirstSubscribeOutlastsASilentSentinel(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 1)
+	deployment.Sentinels[1].Freeze()
+	defer deployment.Sentinels[1].Thaw()
+	r := newRig(t, deployment.Client(), deployment.Nodes[0].Client())
+	r.flows(r.listen(pubsub.Channels("c")), "c")
+}
+
+func TestReplicaOnlyStaysOnItsReplica(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 2)
+	var dials atomic.Int32
+	rdb := deployment.Client(func(o *redis.FailoverOptions) {
+		o.ReplicaOnly = true
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			// Take turns, so that both replicas are surely met.
+			if !slices.Contains(deployment.Addrs(), addr) {
+				addr = deployment.Nodes[1+dials.Add(1)%2].Addr
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+	})
+	r := newRig(t, rdb, deployment.Client())
+	rec := r.listen(pubsub.Channels("c"))
+	redistest.Eventually(t, "both replicas to be dialed twice", func() bool { return dials.Load() >= 4 })
+	r.flows(rec, "c")
+	require.Empty(t, rec.gaps)
 }
 
 func TestClusterShardChannels(t *testing.T) {

@@ -27,6 +27,7 @@ type PublisherConfig struct {
 	// MaxPayload is the largest payload, in bytes. The default is 8 MiB.
 	MaxPayload int
 	// Middleware wraps the sending of every message, in the caller's goroutine.
+	// The default is none.
 	Middleware []redisbus.Middleware
 	// Sharded sends SPUBLISH, which only subscribers of [Shards] hear.
 	Sharded bool

@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/redisbus/redisbus/internal/subscriber"
@@ -12,10 +13,20 @@ type Kind int
 
 // The kinds of Topic.
 const (
-	Channel = Kind(subscriber.Channel)
-	Pattern = Kind(subscriber.Pattern)
-	Shard   = Kind(subscriber.Shard)
+	Channel Kind = iota
+	Pattern
+	Shard
 )
+
+// String returns "channel", "pattern" or "shard".
+func (k Kind) String() string {
+	if !k.known() {
+		return fmt.Sprintf("Kind(%d)", int(k))
+	}
+	return [...]string{Channel: "channel", Pattern: "pattern", Shard: "shard"}[k]
+}
+
+func (k Kind) known() bool { return k >= Channel && k <= Shard }
 
 // Topic is names of one kind.
 type Topic struct {
@@ -36,7 +47,7 @@ func Shards(names ...string) Topic { return Topic{Shard, names} }
 
 func (t Topic) resolve() ([]subscriber.Name, error) {
 	switch {
-	case t.Kind < Channel || t.Kind > Shard:
+	case !t.Kind.known():
 		return nil, errors.New("unknown kind of topic: make one with Channels, Patterns or Shards")
 	case len(t.Names) == 0:
 		return nil, errors.New("the topic has no names")

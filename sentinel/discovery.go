@@ -24,6 +24,7 @@ type DiscoveryConfig struct {
 	// OnHello, if set, gets every announcement, one at a time.
 	OnHello func(context.Context, Hello) error
 	// OnGap says that announcements may have been missed. Close waits for it.
+	// By default gaps are only logged.
 	OnGap func(redisbus.Gap)
 	// OnError hears of OnHello's error or panic and, with a zero Hello, of a
 	// malformed announcement or a refused subscription. The default logs the error.

@@ -42,7 +42,7 @@ type Config struct {
 	Dialer func(ctx context.Context, network, addr string) (net.Conn, error)
 	// OnGap says that events of the sentinel in Sources may have been missed.
 	// A change of master is still delivered. It runs in order with the handler,
-	// and Close waits for it.
+	// and Close waits for it. By default gaps are only logged.
 	OnGap func(redisbus.Gap)
 	// OnError hears of the handler's error or panic and, with an Event that has
 	// no Type, of a sentinel that refuses the Watcher. The default logs the error.
@@ -212,7 +212,7 @@ func (w *Watcher) Health() error {
 type Stats struct {
 	Received    uint64 // messages read
 	Failed      uint64 // calls of the handler that ended in an error or a panic
-	Dropped     uint64 // events lost to a full buffer or to Close
+	Dropped     uint64 // events lost to a full buffer (64 MiB) or to Close
 	Gaps        uint64 // gaps reported
 	Reconnects  uint64 // connections made after a fault
 	Connections int    // subscribed connections

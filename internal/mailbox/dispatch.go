@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"sync"
+
+	"go.uber.org/zap"
 )
 
 // dispatcher is the side of a Mailbox that calls handlers. Their context
@@ -32,30 +34,49 @@ func (m *Mailbox[M]) start() {
 	go m.dispatch()
 }
 
+// dispatch runs the entries. If a callback ends the goroutine, another takes over.
 func (m *Mailbox[M]) dispatch() {
-	defer close(m.done)
-	defer m.running.Wait()
-	for entries := m.take(nil); len(entries) > 0; entries = m.take(entries) {
-		for i, e := range entries {
-			entries[i] = entry[M]{}
-			if !m.run(e) {
-				return
-			}
+	exited := true
+	defer func() {
+		if exited {
+			m.cfg.Log.Warn("delivery goes on in a new goroutine", zap.Error(ErrGoexit))
+			go m.dispatch()
+			return
 		}
+		m.running.Wait()
+		m.taken = nil
+		close(m.done)
+	}()
+	for m.refill() && m.run(&m.taken[m.next]) {
+		m.taken[m.next] = entry[M]{}
+		m.next++
 	}
+	exited = false
+}
+
+// refill waits for an entry to run, and reports false if none will come.
+func (m *Mailbox[M]) refill() bool {
+	if m.next == len(m.taken) {
+		m.taken, m.next = m.take(m.taken), 0
+	}
+	return len(m.taken) > 0
 }
 
 // run handles one entry, and reports false if the Mailbox has been abandoned.
-func (m *Mailbox[M]) run(e entry[M]) bool {
-	if e.call != nil {
+// It removes each piece of work before starting it, so that it can be resumed.
+func (m *Mailbox[M]) run(e *entry[M]) bool {
+	if call := e.call; call != nil {
+		e.call = nil
 		m.running.Wait()
 		if m.waiting.Load() < 0 {
 			return false
 		}
-		e.call(m.ctx)
+		call(m.ctx)
 		return true
 	}
-	for _, message := range e.messages {
+	for len(e.messages) > 0 {
+		message := e.messages[0]
+		e.messages = e.messages[1:]
 		if m.slots != nil {
 			m.slots <- struct{}{}
 		}

@@ -24,6 +24,10 @@ const DefaultLimit = 64 << 20
 // ErrOverflow is the cause of a gap that a full Mailbox made.
 var ErrOverflow = errors.New("the listener is too slow and its buffer is full")
 
+// ErrGoexit describes a callback that ended its goroutine. A Mailbox goes on
+// with the next.
+var ErrGoexit = errors.New("a callback called runtime.Goexit, as t.Fatal does")
+
 // Config describes a Mailbox. Its functions must not panic.
 type Config[M any] struct {
 	Handle func(context.Context, M)
@@ -67,6 +71,10 @@ type overflow struct {
 type Mailbox[M any] struct {
 	cfg Config[M]
 	dispatcher
+
+	// These belong to the dispatching goroutine.
+	taken []entry[M]
+	next  int // the first of them that is not finished
 
 	bytes   atomic.Int64 // queued or being handled
 	waiting atomic.Int64 // messages not yet started; negative once abandoned

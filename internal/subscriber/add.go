@@ -7,9 +7,12 @@ import (
 	"time"
 )
 
-// clusterPatience is how long a request outlasts faults in a Cluster, where
-// another node or a newer slot map often cures them.
-const clusterPatience = 3 * time.Second
+// How long a request outlasts faults. In a Cluster, another node or a newer slot
+// map often cures them. Under Sentinel, go-redis must time out on a silent sentinel.
+const (
+	clusterPatience  = 3 * time.Second
+	sentinelPatience = 12 * time.Second
+)
 
 // request is a call of Add that waits for its routes to be live. Until they
 // all are, its Subscription gets messages from none of them.
@@ -110,10 +113,20 @@ func (h *Hub) settle(req *request, err error) {
 func (h *Hub) setBack(req *request, name Name, err error) {
 	req.setbacks++
 	req.lastErr = fmt.Errorf("%v: %w", name, err)
-	patient := req.setbacks == 1 || req.sub.opts.Wait > 0 || h.topology.IsCluster() && time.Since(req.started) < clusterPatience
+	patient := req.setbacks == 1 || req.sub.opts.Wait > 0 || time.Since(req.started) < h.patience()
 	if !patient || !passing(err) {
 		h.settle(req, req.lastErr)
 	}
+}
+
+func (h *Hub) patience() time.Duration {
+	switch {
+	case h.topology.IsCluster():
+		return clusterPatience
+	case h.topology.IsSentinel():
+		return sentinelPatience
+	}
+	return 0
 }
 
 func without[E comparable](list []E, unwanted E) []E {

@@ -1,6 +1,7 @@
 package subscriber
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,15 +35,16 @@ var (
 // conn is one socket, from its dial to its end.
 type conn struct {
 	place
-	hub     *Hub
-	ctx     context.Context
-	cut     context.CancelCauseFunc
-	pubsub  *redis.PubSub
-	unsent  chan struct{} // wakes the writer
-	awaited chan struct{} // wakes a reader that waits for room
-	stalled atomic.Bool   // the reader waits for room, so silence means nothing
-	server  string        // the socket's remote address
-	inbox   []Message
+	hub      *Hub
+	ctx      context.Context
+	cut      context.CancelCauseFunc
+	pubsub   *redis.PubSub
+	unsent   chan struct{} // wakes the writer
+	awaited  chan struct{} // wakes a reader that waits for room
+	stalled  atomic.Bool   // the reader waits for room, so silence means nothing
+	server   string        // the socket's remote address
+	inbox    []Message
+	greeting *bytes.Buffer // what the server has sent, while greet runs
 
 	// The Hub's lock guards these.
 	feeds    map[Name]*feed
@@ -93,6 +95,7 @@ func (h *Hub) retire(c *conn) {
 func (c *conn) serve(again bool) {
 	link := topology.Open(c.node, c.tune)
 	defer link.Close()
+	defer c.doubtSinceConfirmed(link)
 	context.AfterFunc(c.ctx, func() { link.Cut(context.Cause(c.ctx)) })
 	end := func(err error) {
 		link.Cut(err)
@@ -115,6 +118,16 @@ func (c *conn) serve(again bool) {
 		helpers.Go(func() { end(c.recheck()) })
 	}
 	end(c.read())
+}
+
+// doubtSinceConfirmed takes back what pongs have proven since Sentinel last
+// named c's server, as a replaced master answers them too.
+func (c *conn) doubtSinceConfirmed(link *topology.Link) {
+	if at, ok := link.Confirmed(); ok {
+		c.hub.mu.Lock()
+		defer c.hub.mu.Unlock()
+		c.proven = earlier(c.proven, at)
+	}
 }
 
 func (h *Hub) connected(change int, again bool) {
@@ -149,11 +162,16 @@ func (c *conn) tune(options *redis.Options) {
 
 // greet dials, and makes sure that the server is fit to subscribe on.
 func (c *conn) greet() error {
+	c.greeting = new(bytes.Buffer)
+	defer func() { c.greeting = nil }()
 	if err := c.pubsub.Ping(c.ctx); err != nil {
 		return err
 	}
 	if _, err := c.pubsub.ReceiveTimeout(c.ctx, silence); err != nil && !topology.HasCode(err, "NOPERM") {
 		return err
+	}
+	if bytes.Contains(c.greeting.Bytes(), []byte(miniredisHello)) {
+		c.hub.separatePatterns()
 	}
 	return c.check(true)
 }

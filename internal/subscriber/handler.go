@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus/internal/invoke"
+	"github.com/redisbus/redisbus/internal/mailbox"
 )
 
 // Handler is a user's function for events, with the place where its errors go.
@@ -17,12 +18,16 @@ type Handler[E any] struct {
 	Failed  atomic.Uint64 // calls that ended in an error or a panic
 }
 
-// Handle calls Func, and reports its error or its panic.
+// Handle calls Func, and reports its error, panic or runtime.Goexit.
 func (h *Handler[E]) Handle(ctx context.Context, event E) {
-	if err := h.call(ctx, event); err != nil {
-		h.Failed.Add(1)
-		h.Report(ctx, event, err)
-	}
+	err := mailbox.ErrGoexit // unless the call returns
+	defer func() {
+		if err != nil {
+			h.Failed.Add(1)
+			h.Report(ctx, event, err)
+		}
+	}()
+	err = h.call(ctx, event)
 }
 
 func (h *Handler[E]) call(ctx context.Context, event E) (err error) {

@@ -79,6 +79,8 @@ type Hub struct {
 	masters []*redis.Client // empty until the first survey
 	home    *redis.Client   // the master for new channels and patterns
 	stats   Stats
+
+	patternsApart bool // no two patterns may share a conn
 }
 
 // New returns a Hub that opens its own connections to t's nodes.
@@ -106,7 +108,7 @@ func (h *Hub) Subscribe(ctx context.Context, names []Name, opts Options) (*Subsc
 		return nil, ErrClosed
 	}
 	if h.notices == nil {
-		h.notices = mailbox.New(mailbox.Config[struct{}]{})
+		h.notices = mailbox.New(mailbox.Config[struct{}]{Log: h.log})
 		h.workers.Go(h.survey)
 	}
 	s := h.newSubscription(opts)

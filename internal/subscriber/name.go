@@ -12,7 +12,7 @@ import (
 // Kind is the way in which a name is subscribed.
 type Kind int
 
-// The kinds of name.
+// The kinds of name. Package pubsub numbers its own in the same way.
 const (
 	Channel Kind = iota
 	Pattern

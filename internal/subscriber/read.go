@@ -45,7 +45,11 @@ func (s socket) Read(p []byte) (int, error) {
 	if s.conn.owner != nil {
 		s.conn.awaitRoom()
 	}
-	return s.Conn.Read(p)
+	n, err := s.Conn.Read(p)
+	if s.conn.greeting != nil {
+		s.conn.greeting.Write(p[:n])
+	}
+	return n, err
 }
 
 // handOver puts the inbox in the mailboxes. Consecutive messages for one name

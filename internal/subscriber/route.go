@@ -52,6 +52,7 @@ type place struct {
 	node    *redis.Client
 	sharded bool
 	owner   *Subscription
+	lane    int // above 0 only to keep patterns apart
 }
 
 func (s *Subscription) keyOf(name Name) routeKey {
@@ -127,7 +128,7 @@ func (h *Hub) place(r *route, nodes []*redis.Client) (changed bool) {
 			continue
 		}
 		changed = true
-		f := &feed{route: r, conn: h.connAt(place{node, r.name.Kind == Shard, r.owner}, r.failures)}
+		f := &feed{route: r, conn: h.connAt(h.placeFor(r, node), r.failures)}
 		r.feeds, f.conn.feeds[r.name] = append(r.feeds, f), f
 		f.conn.send(command{verb: subscribe, feed: f})
 	}

@@ -17,6 +17,9 @@ import (
 const (
 	dialTimeout = 2 * time.Second
 
+	// lingerTimeout bounds a dial that goes on after its caller has left.
+	lingerTimeout = 30 * time.Second
+
 	// masterCheckInterval is how often a Link under Sentinel asks who is master.
 	masterCheckInterval = 500 * time.Millisecond
 
@@ -27,6 +30,10 @@ const (
 // ErrMasterChanged ends a Link whose server Sentinel has replaced.
 var ErrMasterChanged = errors.New("the master has changed")
 
+// lingering has the failover clients, as keys, that have a dial under way
+// which may outlast its caller.
+var lingering sync.Map
+
 // Link is a private client to one node, with the caller's dialer, credentials
 // and database. It stays outside the caller's pool, never retries, and can be
 // cut at any moment, which no borrowed client allows. It never moves to
@@ -34,22 +41,24 @@ var ErrMasterChanged = errors.New("the master has changed")
 type Link struct {
 	Client *redis.Client
 
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	dialNode func(ctx context.Context, network, addr string) (net.Conn, error)
-	sentinel bool
-	server   atomic.Pointer[string] // under Sentinel, the address first reached
-	received atomic.Uint64
-	watcher  sync.WaitGroup
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	node      *redis.Client
+	options   redis.Options // before tuning
+	sentinel  bool
+	server    atomic.Pointer[string]    // under Sentinel, the address first reached
+	confirmed atomic.Pointer[time.Time] // when Sentinel last named that server
+	received  atomic.Uint64
+	watcher   sync.WaitGroup
 }
 
 // Open returns a Link to node, which dials when first used. tune, if not nil,
 // adjusts the private client's options.
 func Open(node *redis.Client, tune func(*redis.Options)) *Link {
 	from := node.Options()
-	l := &Link{dialNode: from.Dialer, sentinel: from.Addr == sentinelAddr}
+	l := &Link{node: node, sentinel: isFailover(node)}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
-	options := &redis.Options{
+	l.options = redis.Options{
 		Network:                      from.Network,
 		Addr:                         from.Addr,
 		DB:                           from.DB,
@@ -69,15 +78,18 @@ func Open(node *redis.Client, tune func(*redis.Options)) *Link {
 		DisableIdentity:              true,
 		MaintNotificationsConfig:     &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
+	options := l.options
 	if tune != nil {
-		tune(options)
+		tune(&options)
 	}
-	l.Client = redis.NewClient(options)
+	l.Client = redis.NewClient(&options)
 	if l.sentinel {
 		l.watcher.Go(func() { l.watchMaster(from.Network) })
 	}
 	return l
 }
+
+func isFailover(node *redis.Client) bool { return node.Options().Addr == sentinelAddr }
 
 // Context ends, with a cause, when the Link is cut or closed.
 func (l *Link) Context() context.Context { return l.ctx }
@@ -85,6 +97,15 @@ func (l *Link) Context() context.Context { return l.ctx }
 // Received counts the bytes read so far. It grows in the middle of a long
 // reply too, which tells a busy link from a dead one.
 func (l *Link) Received() uint64 { return l.received.Load() }
+
+// Confirmed returns when Sentinel last named the Link's server, if it ever did.
+// Another may have been master since then.
+func (l *Link) Confirmed() (at time.Time, ok bool) {
+	if at := l.confirmed.Load(); at != nil {
+		return *at, true
+	}
+	return time.Time{}, false
+}
 
 // Cut interrupts every dial, read and write, now and later. It does not block.
 func (l *Link) Cut(cause error) { l.cancel(cause) }
@@ -97,9 +118,15 @@ func (l *Link) Close() {
 }
 
 func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	asked := time.Now()
 	conn, err := l.reach(ctx, network, addr)
 	if err != nil {
 		return nil, err
+	}
+	if l.sentinel && !l.confirm(conn, asked) {
+		_ = conn.Close()
+		l.Cut(ErrMasterChanged)
+		return nil, &net.OpError{Op: "dial", Net: network, Err: ErrMasterChanged}
 	}
 	return &linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
 }
@@ -133,18 +160,34 @@ func (l *Link) reach(ctx context.Context, network, addr string) (net.Conn, error
 	case <-ctx.Done():
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ctx.Err()}
 	case r := <-dialed:
-		if r.err == nil && l.sentinel && !l.isSameServer(r.conn) {
-			_ = r.conn.Close()
-			l.Cut(ErrMasterChanged)
-			return nil, &net.OpError{Op: "dial", Net: network, Err: ErrMasterChanged}
-		}
 		return r.conn, r.err
 	}
 }
 
-func (l *Link) isSameServer(conn net.Conn) bool {
+// dialNode runs the caller's dialer. go-redis gives up a silent sentinel only
+// if the context outlives the failed query, so a dial may linger past ctx. Only
+// one for each client does, or they would pile up while all sentinels are silent.
+func (l *Link) dialNode(ctx context.Context, network, addr string) (net.Conn, error) {
+	if l.sentinel {
+		if _, taken := lingering.LoadOrStore(l.node, nil); !taken {
+			defer lingering.Delete(l.node)
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lingerTimeout)
+			defer cancel()
+		}
+	}
+	return l.node.Options().Dialer(ctx, network, addr)
+}
+
+// confirm reports whether conn leads to the Link's server, and if so notes when
+// Sentinel was asked for it.
+func (l *Link) confirm(conn net.Conn, asked time.Time) bool {
 	server := conn.RemoteAddr().String()
-	return l.server.CompareAndSwap(nil, &server) || *l.server.Load() == server
+	if !l.server.CompareAndSwap(nil, &server) && *l.server.Load() != server {
+		return false
+	}
+	l.confirmed.Store(&asked)
+	return true
 }
 
 // watchMaster dials now and then, because a failover client reveals the
@@ -152,10 +195,29 @@ func (l *Link) isSameServer(conn net.Conn) bool {
 // silent for some ten seconds.
 func (l *Link) watchMaster(network string) {
 	for backoff.Sleep(l.ctx, masterCheckInterval) {
-		if conn, err := l.reach(l.ctx, network, sentinelAddr); err == nil {
-			_ = conn.Close()
+		asked := time.Now()
+		conn, err := l.reach(l.ctx, network, sentinelAddr)
+		if err != nil {
+			continue
 		}
+		if !l.confirm(conn, asked) && !l.isReplica(conn) {
+			l.Cut(ErrMasterChanged)
+		}
+		_ = conn.Close()
 	}
+}
+
+// isReplica reports whether conn's server says that it is one. A ReplicaOnly
+// client dials a random replica each time, which is no change of master.
+func (l *Link) isReplica(conn net.Conn) bool {
+	defer context.AfterFunc(l.ctx, func() { _ = conn.Close() })()
+	options := l.options
+	options.Protocol, options.ReadTimeout = 2, dialTimeout
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	client := redis.NewClient(&options)
+	defer client.Close()
+	hello := redis.NewMapStringInterfaceCmd(l.ctx, "hello", options.Protocol)
+	return client.Process(l.ctx, hello) == nil && hello.Val()["role"] == "replica"
 }
 
 type linkConn struct {

@@ -44,6 +44,9 @@ func Of(rdb redis.UniversalClient) (Topology, error) {
 // IsCluster reports whether keys are spread over several nodes.
 func (t Topology) IsCluster() bool { return t.cluster != nil }
 
+// IsSentinel reports whether sentinels say which server is master.
+func (t Topology) IsSentinel() bool { return t.single != nil && isFailover(t.single) }
+
 // NodeFor returns the master that was last known to serve a key or channel.
 func (t Topology) NodeFor(ctx context.Context, key string) (*redis.Client, error) {
 	if t.cluster == nil {

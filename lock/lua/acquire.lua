@@ -5,10 +5,15 @@
 -- KEYS[2]  the fencing counter, if tokens are wanted
 -- ARGV[1]  the holder
 -- ARGV[2]  the lease, in milliseconds
+-- ARGV[3]  the holder's tombstone: see release.lua
 --
 -- Returns the token, or 0 without one. If another has the lock, returns minus
 -- the milliseconds that it has left, which is at least 1.
 local lock, counter, holder, lease = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
+
+if redis.pcall('exists', ARGV[3]) == 1 then
+  return -1 -- a request that was overtaken by its own release
+end
 
 local left = redis.call('pttl', lock)
 if left ~= -2 and redis.call('hexists', lock, holder) == 0 then

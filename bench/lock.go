@@ -105,7 +105,7 @@ func (lib lockLibrary) handOff(cancellable bool, target float64) contender {
 		holder, waiter := lib.open(e), lib.open(e)
 		ctx := e.callerContext(cancellable)
 		var took []time.Duration
-		for begun := time.Now(); len(took) < 300 && time.Since(begun) < 2*time.Second; {
+		for begun := time.Now(); len(took) < 200 && time.Since(begun) < time.Second; {
 			release, acquired := holder(ctx), make(chan time.Time)
 			go func() {
 				release, at := waiter(ctx), time.Now()

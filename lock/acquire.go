@@ -103,9 +103,13 @@ type grant struct {
 // try returns a Lease or ErrHeld, riding out faults for a while.
 func (c *claim) try(ctx context.Context, patience time.Duration) (*Lease, error) {
 	l, started := c.locker, time.Now()
-	waiting, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(l.closing, cancel)()
+	waiting := ctx
+	if ctx.Done() != nil { // or else the attempt runs in this goroutine, which is much faster
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(l.closing, cancel)()
+	}
 	var fault error
 	for failures := 1; ; failures++ {
 		g, err := invoke.Await(waiting, c.attempt)

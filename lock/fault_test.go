@@ -255,7 +255,7 @@ func TestCloseEndsAnAcquireOnASilentLink(t *testing.T) {
 	defer proxy.Heal()
 	swallowed, done := proxy.SwallowReply("eval"), make(chan error, 1)
 	go func() {
-		_, err := r.Acquire(context.Background(), "a")
+		_, err := r.Acquire(r.ctx, "a")
 		done <- err
 	}()
 	redistest.Receive(t, swallowed)

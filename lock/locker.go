@@ -204,7 +204,8 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 // Close ends every wait and every Lease's context with ErrClosed, stops
 // renewing, and waits until ctx ends for releases that are under way. It frees
 // no lock, since a holder may still be inside: Release goes on working, and a
-// lock that is not released lapses.
+// lock that is not released lapses. An Acquire whose context cannot end first
+// finishes its round trip, which the client's ReadTimeout bounds.
 func (l *Locker) Close(ctx context.Context) error {
 	l.mu.Lock()
 	l.close()

@@ -14,8 +14,7 @@ import (
 const (
 	// ackDelay is how long a result may wait for an exchange that claims too.
 	ackDelay = 2 * time.Millisecond
-	// maxMoves ends an exchange's settlements, counting the jobs that cost
-	// Redis work of their own, which plain acknowledgements do not.
+	// maxMoves ends an exchange's settlements, so that it holds Redis only briefly.
 	maxMoves = 250
 )
 
@@ -41,6 +40,17 @@ type settlement struct {
 
 func (s *settlement) givesBack() bool {
 	return s.Verdict == store.Unstarted || s.Verdict == store.Interrupt
+}
+
+// moves is the work that a settlement costs Redis, in jobs moved.
+func (s *settlement) moves() int {
+	switch {
+	case s.Verdict == store.Done:
+		return 0
+	case s.Reason != nil: // the job is rewritten and indexed
+		return 5
+	}
+	return s.End - s.First
 }
 
 // admit puts newly claimed jobs in the buffer.
@@ -124,9 +134,7 @@ func (l *lane) takeSettlements() []store.Settlement {
 		})
 		n := 0
 		for moves := 0; n < len(l.unsent) && moves < maxMoves; n++ {
-			if s := &l.unsent[n]; s.Verdict != store.Done {
-				moves += s.End - s.First
-			}
+			moves += l.unsent[n].moves()
 		}
 		l.sending = append(l.sending, l.unsent[:n]...)
 		l.unsent = slices.Delete(l.unsent, 0, n)

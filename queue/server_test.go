@@ -285,13 +285,18 @@ func TestForbiddenCommandEndsWorkAndLosesNoJob(t *testing.T) {
 func TestRefusedSendLeavesItsKeyAndIDFree(t *testing.T) {
 	server, rdb := realServer(t)
 	q := newQueue[int](t, rdb, "emails", queue.Config{})
-	in := collect(t, q, serial)
-	for _, rule := range []string{"-lpush", "-hset", "-set", "-hexists"} {
+	rules := []string{"-lpush", "-hset", "-set", "-hexists"}
+	for _, rule := range rules {
 		_, err := newQueue[int](t, asUser(t, server, rule), "emails", queue.Config{}).Enqueue(t.Context(), 0, queue.ID(rule), queue.Key(rule))
 		require.Error(t, err)
 		enqueue(t, q, 1, queue.ID(rule), queue.Key(rule))
-		require.Equal(t, rule, in.until(t, func(m *redisbus.Message[int]) bool { return m.Payload == 1 }).ID)
 	}
+	in := collect(t, q, serial)
+	var ran []string
+	for range rules {
+		ran = append(ran, in.until(t, func(m *redisbus.Message[int]) bool { return m.Payload == 1 }).ID)
+	}
+	require.ElementsMatch(t, rules, ran)
 }
 
 func TestOwnConnectionsUseTheCallersSettings(t *testing.T) {

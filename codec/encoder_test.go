@@ -75,8 +75,8 @@ func (g generator) fill(v reflect.Value) {
 			g.fill(v.Index(i))
 		}
 	case v.Kind() == reflect.Struct && v.Type().Name() == "":
-		for i := range v.NumField() {
-			g.fill(v.Field(i))
+		for _, field := range v.Fields() {
+			g.fill(field)
 		}
 	}
 }

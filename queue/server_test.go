@@ -259,7 +259,9 @@ func TestTheManualsACLIsEnough(t *testing.T) {
 	_, err = queue.Names(t.Context(), rdb)
 	require.NoError(t, err)
 	require.NoError(t, f.RemoveGroup(t.Context(), "g"))
-	require.Empty(t, admin.ACLLog(t.Context(), 10).Val())
+	for _, denied := range admin.ACLLog(t.Context(), 100).Val() {
+		require.Regexp(t, `^client(\|setinfo)?$`, denied.Object, "only go-redis's optional greeting may be refused")
+	}
 }
 
 func TestForbiddenCommandEndsWorkAndLosesNoJob(t *testing.T) {

@@ -84,7 +84,7 @@ func (r *run) kill(p *process) {
 
 // endure injects the faults, taking each kind in turn in a seeded order, then
 // lets the queues drain and checks the ledger.
-func endure(t *testing.T, spec role, faults []fault) verdict {
+func endure(t *testing.T, spec role, faults []fault, faultCount, minJobs int) verdict {
 	spec.Ledger, spec.Pause, spec.Lease = filepath.Join(t.TempDir(), "ledger"), *pause, lease
 	ledger, err := os.Create(spec.Ledger)
 	require.NoError(t, err)
@@ -113,7 +113,7 @@ func endure(t *testing.T, spec role, faults []fault) verdict {
 			t.Log("faults, from and to:\n", timeline)
 		}
 	})
-	for n := range *faultCount {
+	for n := range faultCount {
 		if n%len(faults) == 0 {
 			r.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		}
@@ -124,7 +124,7 @@ func endure(t *testing.T, spec role, faults []fault) verdict {
 		injected[f.name]++
 		timeline = append(timeline, fmt.Sprintln(began.UnixMilli(), time.Now().UnixMilli(), f.name))
 	}
-	for awaitMore(); progress.count() < *minJobs; {
+	for awaitMore(); progress.count() < minJobs; {
 		awaitMore()
 	}
 
@@ -137,7 +137,7 @@ func endure(t *testing.T, spec role, faults []fault) verdict {
 	require.NoError(t, err)
 	v := check(ledger, r.excuses)
 	t.Logf("%v, %d faults %v: %d accepted, %d deliveries, %d lost, %d out of order, %d repeated, %d of them unexplained",
-		time.Since(started).Round(time.Second), *faultCount, injected, v.accepted, v.handled, len(v.lost), len(v.disordered), v.repeated, len(v.unexplained))
+		time.Since(started).Round(time.Second), faultCount, injected, v.accepted, v.handled, len(v.lost), len(v.disordered), v.repeated, len(v.unexplained))
 	return v
 }
 
@@ -164,7 +164,7 @@ func TestNoAcceptedJobIsLost(t *testing.T) {
 			t.Parallel()
 			spec, faults := deploy(t)
 			spec.Work = *pause / 20 // so that faults find jobs in hand
-			v := endure(t, spec, append(faults, processFaults...))
+			v := endure(t, spec, append(faults, processFaults...), *faultCount, *minJobs)
 			for what, cases := range map[string][]string{"lost": v.lost, "out of order": v.disordered, "repeated without a fault": v.unexplained, "repeated under another ID": v.renamed} {
 				require.Empty(t, cases[:min(len(cases), 10)], "%d jobs %s", len(cases), what)
 			}
@@ -175,7 +175,7 @@ func TestNoAcceptedJobIsLost(t *testing.T) {
 func TestAtMostOnceIsCaughtLosingJobs(t *testing.T) {
 	t.Parallel()
 	spec := role{Addrs: []string{redistest.Start(t).Addr}, AtMostOnce: true, Work: *pause / 2}
-	v := endure(t, spec, []fault{killWorker})
+	v := endure(t, spec, []fault{killWorker}, 3, 0)
 	require.NotEmpty(t, v.lost)
 	require.Zero(t, v.repeated)
 }

@@ -14,10 +14,15 @@ import (
 const ourName = "redisbus"
 
 var (
-	ourQueue  = library{name: ourName, open: func(e *env, l load) system { return l.format.queue(e, l) }}
-	ourFanout = library{name: ourName, open: func(e *env, l load) system { return l.format.fanout(e, l) }}
-	ourPubSub = library{name: ourName, open: func(e *env, l load) system { return l.format.pubsub(e, l) }}
+	ourQueue  = library{name: ourName, open: inFormat(format.queue)}
+	ourFanout = library{name: ourName, open: inFormat(format.fanout)}
+	ourPubSub = library{name: ourName, open: inFormat(format.pubsub)}
 )
+
+// inFormat opens a system for the load's own payload type.
+func inFormat(open func(format, *env, load) system) func(*env, load) system {
+	return func(e *env, l load) system { return open(l.format, e, l) }
+}
 
 func (f typed[T]) handler(handled func()) redisbus.Handler[T] {
 	return func(_ context.Context, m *redisbus.Message[T]) error {

@@ -160,7 +160,9 @@ func TestLateExpiriesStillComeOnce(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Start(t).Client()
 	const fill = `for i = 1, ARGV[2] do redis.call('set', ARGV[1] .. i, 1, 'px', ARGV[3]) end return 1`
-	do(t, rdb, "eval", fill, 0, "long", 100_000, time.Hour.Milliseconds())
+	for part := range 20 { // a long script would make Redis answer BUSY
+		do(t, rdb, "eval", fill, 0, "long"+string(rune('a'+part)), 5000, time.Hour.Milliseconds())
+	}
 	w := watch(t, rdb, enabling(keyspace.Expired))
 	do(t, rdb, "eval", fill, 0, "short", 1000, 1)
 	// Redis samples too few keys to find these soon, but reading one removes it.

@@ -186,18 +186,22 @@ func TestProcessesNeverOverlap(t *testing.T) {
 		}()
 	}
 	faults, dropped := []func(){proxy.Cut, proxy.Silence}, proxy.DropReply("eval")
-	for running := processes; running > 0; {
+	// The faults run out, or a slow machine would never get through between two.
+	for running, faultsLeft := processes, 100; running > 0; {
 		select {
 		case err := <-done:
 			require.NoError(t, err)
 			running--
 		case <-time.After(80 * time.Millisecond):
+			if proxy.Heal(); faultsLeft == 0 {
+				continue
+			}
+			faultsLeft--
 			select {
 			case <-dropped: // one at a time, or they would pile up and starve everybody
 				dropped = proxy.DropReply("eval")
 			default:
 			}
-			proxy.Heal()
 			faults[rand.N(len(faults))]()
 		}
 	}

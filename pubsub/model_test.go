@@ -50,6 +50,7 @@ func (w *witness) verify(t *testing.T) (delivered int) {
 			got = got[1:]
 			continue
 		}
+		require.Falsef(t, len(got) > 0 && got[0] < m.number, "%v came twice, out of order or unasked", got[:min(len(got), 1)])
 		require.Truef(t, slices.ContainsFunc(w.gaps, func(gap redisbus.Gap) bool {
 			return slices.Contains(gap.Sources, m.name) && !gap.From.After(m.after) && !gap.To.Before(m.before)
 		}), "%+v is missing, and in none of %+v", m, w.gaps)

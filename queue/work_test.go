@@ -195,20 +195,19 @@ func TestWorkersDoNotHoardSlowJobs(t *testing.T) {
 }
 
 func TestJobsClaimedAheadGoBackWhenHandlersSlowDown(t *testing.T) {
-	each(t, func(t *testing.T, rdb *redis.Client) {
-		q := newQueue[int](t, rdb, "q", queue.Config{})
-		fill(t, q, 2000)
-		in, release := newInbox[int](), make(chan struct{})
-		work(t, q, serial, func(ctx context.Context, m *redisbus.Message[int]) error {
-			if m.Payload == 1000 {
-				return in.holding(t, release)(ctx, m)
-			}
-			return in.handle(ctx, m)
-		})
-		awaitCounts(t, q, counts{ready: 999, active: 1})
-		close(release)
-		require.Equal(t, upTo(2000), in.payloads(t, 2000))
+	_, rdb := realServer(t) // miniredis is too slow to be claimed ahead of
+	q := newQueue[int](t, rdb, "q", queue.Config{})
+	fill(t, q, 2000)
+	in, release := newInbox[int](), make(chan struct{})
+	work(t, q, serial, func(ctx context.Context, m *redisbus.Message[int]) error {
+		if m.Payload == 1000 {
+			return in.holding(t, release)(ctx, m)
+		}
+		return in.handle(ctx, m)
 	})
+	awaitCounts(t, q, counts{ready: 999, active: 1})
+	close(release)
+	require.Equal(t, upTo(2000), in.payloads(t, 2000))
 }
 
 func TestShutdownLetsHandlersFinish(t *testing.T) {
@@ -336,7 +335,7 @@ func TestFetch(t *testing.T) {
 		q := newQueue[order](t, rdb, "q", queue.Config{})
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		defer cancel()
-		_, err := q.Fetch(ctx)
+		_, err := newQueue[order](t, rdb, "empty", queue.Config{}).Fetch(ctx)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 
 		require.NoError(t, rdb.LPush(t.Context(), "q", "not JSON").Err())

@@ -39,7 +39,9 @@ func (s *Subscription) Add(ctx context.Context, names []Name) error {
 	h.mu.Lock()
 	for _, name := range names {
 		if r := h.routes[s.keyOf(name)]; r != nil {
-			r.addConns(shared)
+			for _, f := range r.feeds { // unconfirmed ones too: the confirmation may be on its way
+				shared[f.conn] = struct{}{}
+			}
 		}
 	}
 	h.mu.Unlock()

@@ -184,14 +184,18 @@ func (p *Pool) abandon(err error) {
 	p.fail(err)
 }
 
-// Health returns nil if the latest exchange with every queue succeeded, and
-// every group is registered.
+// Health returns nil if the latest exchange with every queue succeeded, no lease
+// has run out since, and every group is registered.
 func (p *Pool) Health() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var errs []error
 	for _, l := range p.lanes {
-		errs = append(errs, l.Store.Wrap(cmp.Or(l.trouble, l.unregistered)))
+		err := cmp.Or(l.trouble, l.unregistered)
+		if err == nil && p.now() >= l.leaseEnds {
+			err = ErrLeaseLost
+		}
+		errs = append(errs, l.Store.Wrap(err))
 	}
 	return errors.Join(errs...)
 }

@@ -11,6 +11,9 @@ var (
 
 	// ErrOutcomeUnknown means that a send may or may not have happened.
 	ErrOutcomeUnknown = errors.New("the send may or may not have happened")
+
+	// ErrClosed means that a container, subscription, watcher or locker has been closed.
+	ErrClosed = errors.New("already closed")
 )
 
 // BatchError is returned when some of a batch was not sent. [errors.Is] and

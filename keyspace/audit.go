@@ -25,7 +25,6 @@ var ErrDisabled = errors.New("keyspace events are off")
 
 // auditor makes sure that a server will send the events that a Watcher wants.
 type auditor struct {
-	topology topology.Topology
 	log      *zap.Logger
 	enable   bool
 	classes  flags
@@ -45,12 +44,12 @@ var dbField = regexp.MustCompile(`\bdb=(\d+)`)
 
 // prepare learns the client's database, and picks the first of the selectors
 // that a server has on, or else the very first.
-func (a *auditor) prepare(ctx context.Context, selectors ...selector) error {
-	node, err := a.topology.NodeFor(ctx, "")
+func (a *auditor) prepare(ctx context.Context, t topology.Topology, selectors ...selector) error {
+	node, err := t.NodeFor(ctx, "")
 	if err != nil {
 		return err
 	}
-	server := subscriber.Server{Node: node, Client: topology.Bounded(node), Fresh: true}
+	server := subscriber.Server{Topology: t, Node: node, Client: topology.Bounded(node), Fresh: true}
 	// Some clients select their database in OnConnect, so ask the server.
 	a.db = node.Options().DB
 	if info, _ := server.Client.Do(ctx, "client", "info").Text(); dbField.MatchString(info) {

@@ -46,7 +46,7 @@ var triggers = map[flags]struct {
 // probe provokes events on a key of its own. It returns the classes that it was
 // allowed to try, and those among them whose event came.
 func (a *auditor) probe(ctx context.Context, server subscriber.Server, via selector, wanted flags) (tried, seen flags, err error) {
-	key := probePrefix + "{" + a.topology.TagOn(ctx, server.Node) + "}" + envelope.NewID()
+	key := probePrefix + "{" + server.Topology.TagOn(ctx, server.Node) + "}" + envelope.NewID()
 	var channels []string
 	for _, class := range wanted {
 		if trigger, ok := triggers[flags(class)]; ok {

@@ -92,8 +92,8 @@ func watch(ctx context.Context, rdb redis.UniversalClient, h func(context.Contex
 	if cfg.Keys == "*" {
 		slices.Reverse(selectors)
 	}
-	a := &auditor{topology: t, log: cfg.Logger, enable: cfg.Enable, classes: classesOf(cfg.Events)}
-	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, a.prepare(ctx, selectors...) }); err != nil {
+	a := &auditor{log: cfg.Logger, enable: cfg.Enable, classes: classesOf(cfg.Events)}
+	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, a.prepare(ctx, t, selectors...) }); err != nil {
 		return nil, err
 	}
 

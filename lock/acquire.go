@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/backoff"
 	"github.com/redisbus/redisbus/internal/invoke"
 	"github.com/redisbus/redisbus/internal/topology"
@@ -72,7 +73,7 @@ func (l *Locker) acquire(ctx context.Context, name string, pursue func(*claim) (
 // interruption returns why a call must stop, if it must.
 func (l *Locker) interruption(ctx context.Context) error {
 	if l.closing.Err() != nil {
-		return ErrClosed
+		return redisbus.ErrClosed
 	}
 	err := ctx.Err()
 	if cause := context.Cause(ctx); err != nil && !errors.Is(cause, err) {

@@ -93,14 +93,14 @@ func TestRenewalRidesOutFaultsAndGivesUpInTime(t *testing.T) {
 	require.Never(t, func() bool { return first.Context().Err() != nil }, lease, 50*time.Millisecond)
 
 	proxy.Partition()
-	require.ErrorIs(t, causeOf(t, first), lock.ErrLost)
+	require.ErrorIs(t, causeOf(t, first), lock.ErrLeaseLost)
 	require.Positive(t, rdb.PTTL(r.ctx, "a").Val(), "the holder is told before the lock lapses")
 	r.awaitFree(rdb, "a")
 	proxy.Heal()
 
 	second := r.acquire("a")
 	require.Greater(t, second.Token(), first.Token())
-	require.ErrorIs(t, first.Release(r.ctx), lock.ErrLost)
+	require.ErrorIs(t, first.Release(r.ctx), lock.ErrLeaseLost)
 	redistest.Receive(t, proxy.DropReply("eval"))
 	require.NoError(t, second.Release(r.ctx))
 }
@@ -266,6 +266,6 @@ func TestCloseEndsAnAcquireOnASilentLink(t *testing.T) {
 	ended, cancel := context.WithCancel(r.ctx)
 	cancel()
 	require.Error(t, r.Close(ended), "the lock is still to be given back")
-	require.ErrorIs(t, redistest.Receive(t, done), lock.ErrClosed)
+	require.ErrorIs(t, redistest.Receive(t, done), redisbus.ErrClosed)
 	proxy.Cut()
 }

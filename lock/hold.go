@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/redisbus/redisbus"
 )
 
-var errTakenAway = fmt.Errorf("%w: Redis no longer has it for this holder", ErrLost)
+var errTakenAway = fmt.Errorf("%w: Redis no longer has it for this holder", ErrLeaseLost)
 
 // hold is one acquisition, which re-entrant leases share. Its timers need no
 // goroutine until they fire.
@@ -44,7 +46,7 @@ func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closing.Err() != nil {
-		return nil, ErrClosed
+		return nil, redisbus.ErrClosed
 	}
 	l.holds[h] = struct{}{}
 	l.acquired.Add(1)
@@ -82,7 +84,7 @@ func (h *hold) exit(lease *Lease) (last bool, err error) {
 		return false, ErrReleased
 	}
 	h.expireIfDue()
-	if errors.Is(h.ended, ErrLost) {
+	if errors.Is(h.ended, ErrLeaseLost) {
 		err = h.ended
 	}
 	lease.cancel(ErrReleased)
@@ -109,7 +111,7 @@ func (h *hold) recount() error {
 		lost = !held && err == nil
 		return err
 	})
-	if lost && errors.Is(h.end(errTakenAway), ErrLost) { // and not just released meanwhile
+	if lost && errors.Is(h.end(errTakenAway), ErrLeaseLost) { // and not just released meanwhile
 		return errTakenAway
 	}
 	return err
@@ -161,11 +163,11 @@ func (h *hold) expireIfDue() {
 	switch {
 	case time.Now().Before(h.safeUntil):
 	case h.renewal == nil:
-		h.stop(fmt.Errorf("%w: its fixed lease is running out", ErrLost))
+		h.stop(fmt.Errorf("%w: its fixed lease is running out", ErrLeaseLost))
 	case h.fault == nil:
-		h.stop(fmt.Errorf("%w: no renewal was answered in time", ErrLost))
+		h.stop(fmt.Errorf("%w: no renewal was answered in time", ErrLeaseLost))
 	default:
-		h.stop(fmt.Errorf("%w: it could not be renewed: %w", ErrLost, h.fault))
+		h.stop(fmt.Errorf("%w: it could not be renewed: %w", ErrLeaseLost, h.fault))
 	}
 }
 
@@ -191,7 +193,7 @@ func (h *hold) stop(cause error) {
 	l.mu.Lock()
 	delete(l.holds, h)
 	l.mu.Unlock()
-	lost := errors.Is(cause, ErrLost)
+	lost := errors.Is(cause, ErrLeaseLost)
 	if lost {
 		l.lost.Add(1)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/invoke"
 )
 
@@ -30,7 +31,7 @@ func (l *Lease) mark(ctx context.Context) context.Context {
 }
 
 // Context ends before the lock can lapse, with a tenth of the lease to spare.
-// Its [context.Cause] is ErrLost, ErrReleased or ErrClosed. Do the protected
+// Its [context.Cause] is ErrLeaseLost, ErrReleased or redisbus.ErrClosed. Do the protected
 // work under it, and pass it to Acquire to re-enter.
 func (l *Lease) Context() context.Context { return l.ctx }
 
@@ -39,7 +40,7 @@ func (l *Lease) Context() context.Context { return l.ctx }
 func (l *Lease) Token() int64 { return l.hold.token }
 
 // Release ends the Lease's context and then frees the lock, unless the holder
-// has another Lease on it. It returns ErrLost if the lock did not last, and
+// has another Lease on it. It returns ErrLeaseLost if the lock did not last, and
 // never frees another holder's. A second call returns ErrReleased.
 //
 // ctx bounds only the wait, and may be the Lease's own: if it ends, or while
@@ -57,7 +58,7 @@ func (l *Lease) release(ctx context.Context) error {
 		}
 		return err
 	}
-	if cause := context.Cause(ctx); errors.Is(cause, ErrReleased) || errors.Is(cause, ErrClosed) {
+	if cause := context.Cause(ctx); errors.Is(cause, ErrReleased) || errors.Is(cause, redisbus.ErrClosed) {
 		var cancel context.CancelFunc // ctx is the Lease's own, which has no more say
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), tryPatience)
 		defer cancel()

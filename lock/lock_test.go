@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/redistest"
 	"github.com/redisbus/redisbus/lock"
 )
@@ -148,7 +149,7 @@ func TestDo(t *testing.T) {
 			return ctx.Err()
 		}))
 		require.Equal(t, []string{"redisson_lock_token:{a}"}, rdb.Keys(r.ctx, "*").Val())
-		require.ErrorIs(t, r.Do(r.ctx, "a", func(ctx context.Context) error { return rdb.Del(ctx, "a").Err() }), lock.ErrLost)
+		require.ErrorIs(t, r.Do(r.ctx, "a", func(ctx context.Context) error { return rdb.Del(ctx, "a").Err() }), lock.ErrLeaseLost)
 	})
 }
 
@@ -160,7 +161,7 @@ func TestReleasingALostLockFreesNoOther(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, held)
 		second := granted(t, waiter)
-		require.ErrorIs(t, first.Release(r.ctx), lock.ErrLost)
+		require.ErrorIs(t, first.Release(r.ctx), lock.ErrLeaseLost)
 		require.NoError(t, second.Release(r.ctx))
 		held, err = r.ForceRelease(r.ctx, "a")
 		require.NoError(t, err)
@@ -176,7 +177,7 @@ func TestWatchdog(t *testing.T) {
 			redistest.Receive(t, ctx.Done())
 			require.ErrorContains(t, context.Cause(ctx), "no longer has it")
 			return nil
-		}), lock.ErrLost)
+		}), lock.ErrLeaseLost)
 		require.Equal(t, lock.Stats{Acquired: 1, Lost: 1}, r.Stats())
 	})
 }
@@ -186,7 +187,7 @@ func TestFixedLease(t *testing.T) {
 		first := r.acquire("a")
 		r.acquire("a") // woken by nothing but the end of the lease
 		require.ErrorContains(t, causeOf(t, first), "fixed lease")
-		require.ErrorIs(t, first.Release(r.ctx), lock.ErrLost)
+		require.ErrorIs(t, first.Release(r.ctx), lock.ErrLeaseLost)
 	})
 }
 
@@ -197,15 +198,15 @@ func TestClose(t *testing.T) {
 		require.NoError(t, r.Health())
 		require.NoError(t, r.Close(r.ctx))
 		for _, waiter := range waiters {
-			require.ErrorIs(t, redistest.Receive(t, waiter).err, lock.ErrClosed)
+			require.ErrorIs(t, redistest.Receive(t, waiter).err, redisbus.ErrClosed)
 		}
-		require.ErrorIs(t, causeOf(t, lease), lock.ErrClosed)
+		require.ErrorIs(t, causeOf(t, lease), redisbus.ErrClosed)
 		require.True(t, r.inspect("a").Held(), "the holder may still be inside")
 		require.NoError(t, lease.Release(lease.Context()))
 		require.False(t, r.inspect("a").Held())
 		_, err := r.Acquire(r.ctx, "a")
-		require.ErrorIs(t, err, lock.ErrClosed)
-		require.ErrorIs(t, r.Health(), lock.ErrClosed)
+		require.ErrorIs(t, err, redisbus.ErrClosed)
+		require.ErrorIs(t, r.Health(), redisbus.ErrClosed)
 	})
 }
 

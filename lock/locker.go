@@ -40,12 +40,10 @@ const (
 var (
 	// ErrHeld is returned by TryAcquire when another has the lock.
 	ErrHeld = errors.New("the lock is held")
-	// ErrLost means that the lock has lapsed, is about to, or was taken away.
-	ErrLost = errors.New("the lock was lost")
+	// ErrLeaseLost means that the lock has lapsed, is about to, or was taken away.
+	ErrLeaseLost = errors.New("the lock was lost")
 	// ErrReleased is the cause of a Lease's context after Release.
 	ErrReleased = errors.New("the lease was released")
-	// ErrClosed means that the Locker has been closed.
-	ErrClosed = errors.New("the locker is closed")
 )
 
 // Config describes a Locker. Its zero value works.
@@ -115,7 +113,7 @@ func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 }
 
 // Do runs fn while holding a lock. fn's context ends with ctx or with the
-// Lease's. The error is fn's, or its panic, joined with ErrLost if the lock did
+// Lease's. The error is fn's, or its panic, joined with ErrLeaseLost if the lock did
 // not last.
 func (l *Locker) Do(ctx context.Context, name string, fn func(context.Context) error) (err error) {
 	if fn == nil {
@@ -201,7 +199,7 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 	return held, failed("force release", name, err)
 }
 
-// Close ends every wait and every Lease's context with ErrClosed, stops
+// Close ends every wait and every Lease's context with redisbus.ErrClosed, stops
 // renewing, and waits until ctx ends for releases that are under way. It frees
 // no lock, since a holder may still be inside: Release goes on working, and a
 // lock that is not released lapses. An Acquire whose context cannot end first
@@ -212,7 +210,7 @@ func (l *Locker) Close(ctx context.Context) error {
 	holds := slices.Collect(maps.Keys(l.holds))
 	l.mu.Unlock()
 	for _, h := range holds {
-		_ = h.end(ErrClosed) // it may have ended already
+		_ = h.end(redisbus.ErrClosed) // it may have ended already
 	}
 	_ = l.hub.Close(ended) // wake-ups are of no use now
 	_, err := invoke.Await(ctx, func() (struct{}, error) {
@@ -235,7 +233,7 @@ func (l *Locker) Close(ctx context.Context) error {
 // releases and so depend on their timer. It does no I/O.
 func (l *Locker) Health() error {
 	if l.closing.Err() != nil {
-		return ErrClosed
+		return redisbus.ErrClosed
 	}
 	if err := l.hub.Health(); err != nil {
 		return fmt.Errorf("lock: unhealthy: %w", err)
@@ -246,7 +244,7 @@ func (l *Locker) Health() error {
 // Stats is a Locker's counters, which only grow, and its present size.
 type Stats struct {
 	Acquired uint64 // locks taken, not counting re-entries
-	Lost     uint64 // locks that ended with ErrLost
+	Lost     uint64 // locks that ended with ErrLeaseLost
 
 	Held    int
 	Waiting int // calls of Acquire that wait for a release

@@ -95,7 +95,7 @@ func TestJedisCallbacks(t *testing.T) {
 		require.Empty(t, sub.Topics())
 
 		for _, err := range []error{sub.Add(r.ctx, pubsub.Channels("c")), sub.Remove(r.ctx, pubsub.Channels("c")), sub.Ping(r.ctx, ""), sub.Health()} {
-			require.ErrorIs(t, err, pubsub.ErrClosed)
+			require.ErrorIs(t, err, redisbus.ErrClosed)
 		}
 		require.NoError(t, sub.Close(r.ctx))
 	})
@@ -197,8 +197,8 @@ func TestHandlerMayPublishSubscribeAndClose(t *testing.T) {
 		r.publish("c", "go")
 		require.NoError(t, redistest.Receive(t, result))
 		_, err := r.Subscribe(r.ctx, pubsub.Channels("c"), other)
-		require.ErrorIs(t, err, pubsub.ErrClosed)
-		require.ErrorIs(t, r.Health(), pubsub.ErrClosed)
+		require.ErrorIs(t, err, redisbus.ErrClosed)
+		require.ErrorIs(t, r.Health(), redisbus.ErrClosed)
 	})
 }
 

@@ -20,9 +20,6 @@ import (
 )
 
 var (
-	// ErrClosed is returned by a Container or a Subscription after Close.
-	ErrClosed = subscriber.ErrClosed
-
 	// ErrOverflow is the cause of a gap made by a full buffer, and the health of
 	// a subscription that is dropping messages.
 	ErrOverflow = mailbox.ErrOverflow

@@ -146,6 +146,52 @@ func TestClusterShardChannels(t *testing.T) {
 	followed("a cluster master was replaced")
 }
 
+func TestSilentClusterNodeHidesNoChange(t *testing.T) {
+	t.Parallel()
+	if !redistest.Start(t).AtLeast(7, 0) {
+		t.Skip("shard channels need Redis 7.0")
+	}
+	cluster := redistest.StartCluster(t, 3, 0)
+	owner := cluster.MasterFor("c")
+	others := slices.DeleteFunc(cluster.Masters(), func(s *redistest.Server) bool { return s == owner })
+	next, bystander := others[0], others[1]
+	proxy := redistest.NewProxy(t, bystander.Addr)
+	rdb := cluster.Client(func(o *redis.ClusterOptions) {
+		o.ReadTimeout = time.Hour // so the test ends only if nothing waits for it
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if addr == bystander.Addr {
+				addr = proxy.Addr
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+	})
+	r := newRig(t, rdb, cluster.Client())
+	rec := r.listen(pubsub.Shards("c"))
+	proxy.Partition()
+	defer proxy.Heal()
+	for range 8 { // each move has the bystander asked first with a chance of a third or more
+		cluster.MoveSlot("c", next)
+		recovers(t, rec, "a slot moved while another node was silent")
+		require.NoError(t, next.Client().SPublish(r.ctx, "c", next.Addr).Err())
+		rec.expect(next.Addr)
+		owner, next = next, owner
+	}
+}
+
+func TestClusterOnASlowNetwork(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 1, 0)
+	proxy := redistest.NewProxy(t, cluster.Nodes[0].Addr)
+	proxy.SetDelay(150 * time.Millisecond)
+	rdb := cluster.Client(func(o *redis.ClusterOptions) {
+		o.Dialer = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, proxy.Addr)
+		}
+	})
+	r := newRig(t, rdb, cluster.Client())
+	r.flows(r.listen(pubsub.Channels("c")), "c")
+}
+
 func TestClusterPlainChannels(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")

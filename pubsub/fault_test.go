@@ -112,7 +112,7 @@ func TestCloseInterruptsAnOutage(t *testing.T) {
 			started := time.Now()
 			require.NoError(t, r.Close(r.ctx))
 			require.Less(t, time.Since(started), 2*time.Second)
-			require.ErrorIs(t, redistest.Receive(t, pending), pubsub.ErrClosed)
+			require.ErrorIs(t, redistest.Receive(t, pending), redisbus.ErrClosed)
 			require.Len(t, rec.gaps, 1, "the listener still learns that it missed messages")
 		})
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/redisbus/redisbus"
 )
 
 // How long a request outlasts faults. In a Cluster, another node or a newer slot
@@ -73,7 +75,7 @@ func (h *Hub) begin(req *request, names []Name) {
 	s := req.sub
 	s.requests[req] = struct{}{}
 	if s.closed {
-		h.settle(req, ErrClosed)
+		h.settle(req, redisbus.ErrClosed)
 		return
 	}
 	for _, name := range names {

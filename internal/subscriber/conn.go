@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/backoff"
 	"github.com/redisbus/redisbus/internal/topology"
 )
@@ -85,7 +86,7 @@ func (h *Hub) connAt(at place, failures int) *conn {
 
 // retire ends a conn, and keeps new feeds off it.
 func (h *Hub) retire(c *conn) {
-	c.cut(ErrClosed)
+	c.cut(redisbus.ErrClosed)
 	if h.conns[c.place] == c {
 		delete(h.conns, c.place)
 	}
@@ -184,7 +185,7 @@ func (c *conn) check(fresh bool) error {
 	link := topology.Open(c.node, nil)
 	defer link.Close()
 	defer context.AfterFunc(c.ctx, func() { link.Cut(context.Cause(c.ctx)) })()
-	if err := h.cfg.Check(c.ctx, Server{Node: c.node, Client: link.Client, Fresh: fresh}); err != nil {
+	if err := h.cfg.Check(c.ctx, Server{Topology: h.topology, Node: c.node, Client: link.Client, Fresh: fresh}); err != nil {
 		return err
 	}
 	h.mu.Lock()

@@ -28,9 +28,6 @@ import (
 	"github.com/redisbus/redisbus/internal/topology"
 )
 
-// ErrClosed is returned by a Hub or a Subscription after Close.
-var ErrClosed = errors.New("already closed")
-
 // Config describes a Hub. Its zero value works.
 type Config struct {
 	Log *zap.Logger
@@ -47,9 +44,10 @@ type Config struct {
 
 // Server is what Config.Check is asked about.
 type Server struct {
-	Node   *redis.Client // as the topology knows it
-	Client *redis.Client // private, and cut when the context ends
-	Fresh  bool          // this is the connection's first check
+	Topology topology.Topology
+	Node     *redis.Client // as Topology knows it
+	Client   *redis.Client // private, and cut when the context ends
+	Fresh    bool          // this is the connection's first check
 }
 
 // Stats is a Hub's counters and gauges.
@@ -62,8 +60,8 @@ type Stats struct {
 type Hub struct {
 	cfg      Config
 	log      *zap.Logger
-	topology topology.Topology
-	ctx      context.Context // of the goroutines in workers
+	topology topology.Topology // private from the first subscription on
+	ctx      context.Context   // of the goroutines in workers
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	resurvey chan struct{}
@@ -105,11 +103,16 @@ func (h *Hub) Subscribe(ctx context.Context, names []Name, opts Options) (*Subsc
 	h.mu.Lock()
 	if h.closed {
 		h.mu.Unlock()
-		return nil, ErrClosed
+		return nil, redisbus.ErrClosed
 	}
 	if h.notices == nil {
 		h.notices = mailbox.New(mailbox.Config[struct{}]{Log: h.log})
-		h.workers.Go(h.survey)
+		var release func()
+		h.topology, release = h.topology.Private()
+		h.workers.Go(func() {
+			defer release()
+			h.survey()
+		})
 	}
 	s := h.newSubscription(opts)
 	h.mu.Unlock()
@@ -148,7 +151,7 @@ func (h *Hub) Health() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
-		return ErrClosed
+		return redisbus.ErrClosed
 	}
 	for s := range h.subs {
 		if err := s.health(); err != nil && !s.closed {

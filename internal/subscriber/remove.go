@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/redisbus/redisbus"
 )
 
 // leaveTimeout bounds the wait for Redis when names are removed, so that a
@@ -21,7 +23,7 @@ func (s *Subscription) Remove(ctx context.Context, names []Name) error {
 	closed := s.closed
 	s.hub.mu.Unlock()
 	if closed {
-		return ErrClosed
+		return redisbus.ErrClosed
 	}
 	s.hub.leave(ctx, map[*Subscription][]Name{s: names})
 	return nil
@@ -57,7 +59,7 @@ func (h *Hub) end(ctx context.Context, subs []*Subscription) {
 			s.box.Seal()
 		}
 		for req := range s.requests {
-			h.settle(req, ErrClosed)
+			h.settle(req, redisbus.ErrClosed)
 		}
 		leaving[s] = slices.SortedFunc(maps.Keys(s.routes), compareNames)
 	}

@@ -85,6 +85,11 @@ func (h *Hub) release(r *route) {
 
 func (r *route) wanted() bool { return len(r.subs)+len(r.requests) > 0 }
 
+// lacks reports whether r has no feed on node.
+func (r *route) lacks(node *redis.Client) bool {
+	return !slices.ContainsFunc(r.feeds, func(f *feed) bool { return f.conn.node == node })
+}
+
 // addConns adds the conns that are delivering r's messages.
 func (r *route) addConns(conns map[*conn]struct{}) {
 	for _, f := range r.feeds {
@@ -124,7 +129,7 @@ func (h *Hub) place(r *route, nodes []*redis.Client) (changed bool) {
 		return !stays
 	})
 	for _, node := range nodes {
-		if slices.ContainsFunc(r.feeds, func(f *feed) bool { return f.conn.node == node }) {
+		if !r.lacks(node) {
 			continue
 		}
 		changed = true
@@ -211,7 +216,11 @@ func (h *Hub) adopt(masters []*redis.Client) {
 				from = earlier(from, f.conn.proven)
 			}
 		}
-		if h.place(r, h.nodesFor(r)) {
+		nodes := h.nodesFor(r)
+		if slices.ContainsFunc(nodes, r.lacks) {
+			r.failures = min(r.failures, 1) // a new master must not wait out the old one's backoff
+		}
+		if h.place(r, nodes) {
 			moved = append(moved, r)
 		}
 	}

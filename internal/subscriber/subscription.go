@@ -107,7 +107,7 @@ func (s *Subscription) health() error {
 
 func (s *Subscription) reachable() error {
 	if s.closed {
-		return ErrClosed
+		return redisbus.ErrClosed
 	}
 	if len(s.hub.outages) == 0 {
 		return nil

@@ -49,6 +49,8 @@ func (s *settlement) moves() int {
 		return 0
 	case s.Reason != nil: // the job is rewritten and indexed
 		return 5
+	case s.Verdict == store.Interrupt: // each comes alone, and rewrites its claim's states
+		return 4 + s.End - s.First
 	}
 	return s.End - s.First
 }

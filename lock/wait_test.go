@@ -2,14 +2,12 @@ package lock_test
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/redisbus/redisbus/internal/redistest"
@@ -213,37 +211,4 @@ func TestRedissonLayoutInACluster(t *testing.T) {
 	require.NoError(t, lease.Release(r.ctx), "it follows the slot")
 	_, err := r.Acquire(r.ctx, "stray}brace")
 	require.ErrorContains(t, err, "another slot")
-}
-
-// BenchmarkHandOff times a release by one Locker to the return of another's Acquire.
-func BenchmarkHandOff(b *testing.B) {
-	ctx, server := b.Context(), redistest.Start(b)
-	rdb, tries := server.Client(), make(chan struct{}, 4)
-	rdb.AddHook(trips(func() { tries <- struct{}{} }))
-	holder, err := lock.New(server.Client(), lock.Config{})
-	require.NoError(b, err)
-	waiter, err := lock.New(rdb, lock.Config{})
-	require.NoError(b, err)
-	defer waiter.Close(ctx)
-	var times []time.Duration
-	for b.Loop() {
-		lease, err := holder.Acquire(ctx, "a")
-		require.NoError(b, err)
-		entered := make(chan time.Time)
-		go func() {
-			var at time.Time
-			assert.NoError(b, waiter.Do(ctx, "a", func(context.Context) error { at = time.Now(); return nil }))
-			entered <- at
-		}()
-		<-tries // before it subscribes
-		<-tries // and after
-		released := time.Now()
-		require.NoError(b, lease.Release(ctx))
-		times = append(times, (<-entered).Sub(released))
-		for len(tries) > 0 {
-			<-tries
-		}
-	}
-	slices.Sort(times)
-	b.ReportMetric(float64(times[len(times)/2].Microseconds()), "median-µs")
 }

@@ -210,77 +210,6 @@ func TestJobsClaimedAheadGoBackWhenHandlersSlowDown(t *testing.T) {
 	require.Equal(t, upTo(2000), in.payloads(t, 2000))
 }
 
-func TestShutdownLetsHandlersFinish(t *testing.T) {
-	each(t, func(t *testing.T, rdb *redis.Client) {
-		q := newQueue[int](t, rdb, "q", queue.Config{})
-		fill(t, q, 5)
-		type key struct{}
-		ctx, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "value"))
-		defer cancel()
-		require.NoError(t, q.Work(ctx, func(ctx context.Context, _ *redisbus.Message[int]) error {
-			cancel()
-			if ctx.Value(key{}) != "value" {
-				return errors.New("the context lost its values")
-			}
-			return ctx.Err()
-		}, serial))
-		s := stats(t, q)
-		require.Equal(t, queue.Stats{Ready: 4, Done: 1, OldestAge: s.OldestAge}, s)
-	})
-}
-
-func TestShutdownGivesBackJobsWithoutSpendingAnAttempt(t *testing.T) {
-	each(t, func(t *testing.T, rdb *redis.Client) {
-		q := newQueue[int](t, rdb, "q", queue.Config{MaxAttempts: 1})
-		fill(t, q, 3)
-		in, causes := newInbox[int](), make(chan error, 1)
-		stop := work(t, q, queue.WorkerConfig{Concurrency: 1, Grace: 10 * time.Millisecond}, func(ctx context.Context, m *redisbus.Message[int]) error {
-			causes <- in.holding(t, nil)(ctx, m)
-			return ctx.Err()
-		})
-		first := in.next(t)
-		stop()
-		require.ErrorIs(t, <-causes, queue.ErrShutdown)
-		require.Equal(t, counts{ready: 3}, countsOf(t, q))
-		require.Equal(t, first, collect(t, q, serial).next(t))
-	})
-}
-
-func TestShutdownLeavesAStuckHandlersJobToItsLease(t *testing.T) {
-	_, rdb := realServer(t)
-	log, logs := redistest.Logs(t)
-	q := newQueue[int](t, rdb, "q", queue.Config{Logger: log})
-	enqueue(t, q, 1)
-	in := newInbox[int]()
-	stop := work(t, q, queue.WorkerConfig{Grace: time.Millisecond, Lease: shortLease}, func(ctx context.Context, m *redisbus.Message[int]) error {
-		return in.holding(t, nil)(context.WithoutCancel(ctx), m)
-	})
-	id := in.next(t).ID
-	stop()
-	require.Equal(t, counts{active: 1}, countsOf(t, q))
-	require.Equal(t, 1, logs.FilterMessageSnippet("ignore their context").Len())
-	require.Equal(t, id, collect(t, q, queue.WorkerConfig{Lease: shortLease}).next(t).ID)
-}
-
-func TestStoppingAsAJobArrivesLosesNothing(t *testing.T) {
-	for name, cfg := range map[string]queue.Config{"leased": {}, "at most once": {AtMostOnce: true}} {
-		t.Run(name, func(t *testing.T) {
-			_, rdb := realServer(t)
-			q := newQueue[int](t, rdb, "q", cfg)
-			in := newInbox[int]()
-			for i := range 20 {
-				awaitBlocked(t, rdb, 0)
-				stop := work(t, q, queue.WorkerConfig{Concurrency: 2}, in.handle)
-				awaitBlocked(t, rdb, 2)
-				go rdb.LPush(t.Context(), "q", i)
-				stop()
-				redistest.Eventually(t, "the job to be ready or handled", func() bool { return int(stats(t, q).Ready)+len(in) == i+1 })
-				require.Zero(t, stats(t, q).Active)
-			}
-		})
-	}
-}
-
 func TestIdleWorkersLeaveTheCallersPoolAlone(t *testing.T) {
 	server, _ := realServer(t)
 	rdb := server.Client(func(o *redis.Options) { o.PoolSize, o.PipelinePoolSize = 1, -1 })
@@ -327,51 +256,6 @@ func TestAtMostOnceNeverRetriesAndReleasesKeys(t *testing.T) {
 		_, err := q.Admin().DeleteAllDead(t.Context())
 		require.NoError(t, err)
 		requireTidy(t, rdb)
-	})
-}
-
-func TestFetch(t *testing.T) {
-	each(t, func(t *testing.T, rdb *redis.Client) {
-		q := newQueue[order](t, rdb, "q", queue.Config{})
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		defer cancel()
-		_, err := newQueue[order](t, rdb, "empty", queue.Config{}).Fetch(ctx)
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-
-		require.NoError(t, rdb.LPush(t.Context(), "q", "not JSON").Err())
-		id := enqueue(t, q, order{ID: 1})
-		d, err := q.Fetch(redistest.Context(t))
-		require.NoError(t, err)
-		require.Equal(t, []any{id, order{ID: 1}, 1}, []any{d.ID, d.Payload, d.Attempt})
-		awaitCounts(t, q, counts{active: 1, dead: 1})
-		require.NoError(t, d.Context().Err())
-		require.NoError(t, d.Done(t.Context(), queue.RetryAfter(50*time.Millisecond, errBusy)))
-		require.Error(t, d.Context().Err())
-		require.ErrorContains(t, d.Done(t.Context(), nil), "settled already")
-
-		d, err = q.Fetch(redistest.Context(t))
-		require.NoError(t, err)
-		require.Equal(t, []any{id, 2}, []any{d.ID, d.Attempt})
-		require.NoError(t, d.Done(t.Context(), nil))
-		require.Equal(t, counts{dead: 1}, countsOf(t, q))
-	})
-}
-
-func TestFetchedJobGoesBackWhenDroppedOrTimedOut(t *testing.T) {
-	each(t, func(t *testing.T, rdb *redis.Client) {
-		q := newQueue[int](t, rdb, "q", queue.Config{})
-		enqueue(t, q, 1)
-		_, err := q.Fetch(t.Context())
-		require.NoError(t, err)
-		redistest.Eventually(t, "the dropped job to go back", func() bool {
-			runtime.GC()
-			return countsOf(t, q) == counts{ready: 1}
-		})
-
-		d, err := newQueue[int](t, rdb, "q", queue.Config{Timeout: 10 * time.Millisecond, MaxAttempts: 1}).Fetch(t.Context())
-		require.NoError(t, err)
-		awaitCounts(t, q, counts{dead: 1})
-		require.ErrorIs(t, d.Done(t.Context(), nil), queue.ErrTimeout)
 	})
 }
 

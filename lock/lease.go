@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func (h *hold) free() error {
 func (l *Lease) confirmEntry(ctx context.Context) (*Lease, error) {
 	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, l.hold.recount() }); err != nil {
 		_ = l.release(ended) // which goes on in the background
-		return nil, err
+		return nil, cmp.Or(l.hold.locker.interruption(ctx), err) // finding the lock lost ends ctx
 	}
 	return l, nil
 }

@@ -245,3 +245,14 @@ func TestNameThatHoldsOtherData(t *testing.T) {
 		require.ErrorContains(t, err, "a key that holds other data")
 	})
 }
+
+func TestReenteringALostLockFails(t *testing.T) {
+	eachRig(t, lock.Config{}, func(t *testing.T, r *rig, rdb *redis.Client) {
+		lease := r.acquire("a")
+		require.NoError(t, rdb.Del(r.ctx, "a").Err())
+		_, err := r.Acquire(lease.Context(), "a")
+		require.ErrorIs(t, err, lock.ErrLeaseLost)
+		require.ErrorIs(t, causeOf(t, lease), lock.ErrLeaseLost)
+		require.False(t, r.inspect("a").Held())
+	})
+}

@@ -179,3 +179,19 @@ func TestALargeClaimIsRecoveredInOrder(t *testing.T) {
 		require.Equal(t, id, in.next(t).ID)
 	}
 }
+
+func TestDeleteTakesADeadWorkersJobsButNotALiveOnes(t *testing.T) {
+	server, rdb := realServer(t)
+	q := newQueue[string](t, rdb, "q", queue.Config{})
+	enqueue(t, q, "hold")
+	victim := startChild(t, server, "q", shortLease)
+	redistest.Receive(t, victim.lines)
+	require.NoError(t, q.Admin().Delete(t.Context()))
+	require.Equal(t, counts{active: 1}, countsOf(t, q))
+
+	require.NoError(t, victim.Process.Kill())
+	redistest.Eventually(t, "the lease to end", func() bool { return stats(t, q).Workers == 0 })
+	require.NoError(t, q.Admin().Delete(t.Context()))
+	require.Equal(t, counts{}, countsOf(t, q))
+	requireTidy(t, rdb)
+}

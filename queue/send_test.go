@@ -296,3 +296,18 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 	}
 	require.Equal(t, counts{}, countsOf(t, q))
 }
+
+func TestSendingMiddlewareMayTryAgain(t *testing.T) {
+	each(t, func(t *testing.T, rdb *redis.Client) {
+		makeRoom := func(ctx context.Context, _ *redisbus.Meta, next func(context.Context) error) error {
+			if err := next(ctx); !errors.Is(err, queue.ErrFull) {
+				return err
+			}
+			require.NoError(t, rdb.RPop(ctx, "q").Err())
+			return next(ctx)
+		}
+		q := newQueue[int](t, rdb, "q", queue.Config{MaxLen: 2, Middleware: []redisbus.Middleware{makeRoom}})
+		fill(t, q, 3)
+		require.Equal(t, []int{1, 2}, collect(t, q, serial).payloads(t, 2))
+	})
+}

@@ -84,3 +84,16 @@ func TestStoppingAsAJobArrivesLosesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestShutdownKeepsAnAtMostOnceJobAsADeadLetter(t *testing.T) {
+	each(t, func(t *testing.T, rdb *redis.Client) {
+		q := newQueue[int](t, rdb, "q", queue.Config{AtMostOnce: true})
+		enqueue(t, q, 1)
+		in := newInbox[int]()
+		stop := work(t, q, queue.WorkerConfig{Concurrency: 1, Grace: time.Millisecond}, in.holding(t, nil))
+		in.next(t)
+		stop()
+		require.Equal(t, counts{dead: 1}, countsOf(t, q))
+		require.Equal(t, queue.ErrShutdown.Error(), list(t, q.Admin(), queue.Dead)[0].LastError)
+	})
+}

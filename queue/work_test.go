@@ -312,3 +312,34 @@ func TestWorkEndsOnAClosedClient(t *testing.T) {
 		require.ErrorIs(t, newQueue[int](t, rdb, "q", cfg).Work(redistest.Context(t), newInbox[int]().handle, serial), redis.ErrClosed)
 	}
 }
+
+func TestPanicsInBackoffAndOnDeadLoseNoJob(t *testing.T) {
+	each(t, func(t *testing.T, rdb *redis.Client) {
+		q := newQueue[int](t, rdb, "q", queue.Config{Backoff: func(int) time.Duration { panic("no delay") }})
+		fill(t, q, 3)
+		cfg := queue.WorkerConfig{Concurrency: 1, OnDead: func(context.Context, queue.JobInfo) { panic("no pager") }}
+		work(t, q, cfg, func(_ context.Context, m *redisbus.Message[int]) error {
+			return []error{errBusy, queue.Permanent(errBusy), nil}[m.Payload]
+		})
+		awaitCounts(t, q, counts{scheduled: 1, dead: 1})
+		require.Contains(t, list(t, q.Admin(), queue.Scheduled)[0].LastError, "no delay")
+	})
+}
+
+func TestAtMostOnceOutlastsAnOutageButNotAWrongType(t *testing.T) {
+	server, rdb := realServer(t)
+	q := newQueue[int](t, rdb, "q", queue.Config{AtMostOnce: true})
+	in := newInbox[int]()
+	pool, stop := run(t, serial, q.Bind(in.handle))
+	awaitBlocked(t, rdb, 1)
+	server.Kill()
+	redistest.Eventually(t, "the outage to show", func() bool { return pool.Health() != nil })
+	server.Restart()
+	enqueue(t, q, 1)
+	require.Equal(t, 1, in.next(t).Payload)
+	require.NoError(t, pool.Health())
+	stop()
+
+	require.NoError(t, rdb.Set(t.Context(), "q", "no list", 0).Err())
+	require.ErrorContains(t, q.Work(redistest.Context(t), in.handle, serial), "holds other data")
+}

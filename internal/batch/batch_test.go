@@ -115,3 +115,22 @@ func TestOutcomeIsUnknownOnlyIfAnAttemptMayHaveArrived(t *testing.T) {
 		})
 	}
 }
+
+func TestCallerWhoCannotLeaveSendsOnlyItsOwnBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			w       wire
+			callers sync.WaitGroup
+		)
+		b, start := w.batcher(), time.Now()
+		for item, want := range []time.Duration{time.Second, 2 * time.Second, 2 * time.Second} {
+			callers.Go(func() {
+				assert.NoError(t, send(context.Background(), b, item))
+				assert.Equal(t, want, time.Since(start))
+			})
+			synctest.Wait()
+		}
+		callers.Wait()
+		require.Equal(t, [][]int{{0}, {1, 2}}, w.sent)
+	})
+}

@@ -32,8 +32,8 @@ func (l *Lease) mark(ctx context.Context) context.Context {
 }
 
 // Context ends before the lock can lapse, with a tenth of the lease to spare.
-// Its [context.Cause] is ErrLeaseLost, ErrReleased or redisbus.ErrClosed. Do the protected
-// work under it, and pass it to Acquire to re-enter.
+// Its [context.Cause] is ErrLeaseLost, ErrReleased or [redisbus.ErrClosed].
+// Do the protected work under it, and pass it to Acquire to re-enter.
 func (l *Lease) Context() context.Context { return l.ctx }
 
 // Token is greater than that of every earlier holder of the lock, or 0 without
@@ -88,7 +88,7 @@ func (h *hold) free() error {
 // confirmEntry tells Redis of a re-entry, or takes it back.
 func (l *Lease) confirmEntry(ctx context.Context) (*Lease, error) {
 	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, l.hold.recount() }); err != nil {
-		_ = l.release(ended) // which goes on in the background
+		_ = l.release(ended)                                     // which goes on in the background
 		return nil, cmp.Or(l.hold.locker.interruption(ctx), err) // finding the lock lost ends ctx
 	}
 	return l, nil

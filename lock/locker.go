@@ -199,7 +199,7 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 	return held, failed("force release", name, err)
 }
 
-// Close ends every wait and every Lease's context with redisbus.ErrClosed, stops
+// Close ends every wait and every Lease's context with [redisbus.ErrClosed], stops
 // renewing, and waits until ctx ends for releases that are under way. It frees
 // no lock, since a holder may still be inside: Release goes on working, and a
 // lock that is not released lapses. An Acquire whose context cannot end first

@@ -125,8 +125,9 @@ func TestCallerWhoCannotLeaveSendsOnlyItsOwnBatch(t *testing.T) {
 		b, start := w.batcher(), time.Now()
 		for item, want := range []time.Duration{time.Second, 2 * time.Second, 2 * time.Second} {
 			callers.Go(func() {
-				assert.NoError(t, send(context.Background(), b, item))
+				err := send(context.Background(), b, item)
 				assert.Equal(t, want, time.Since(start))
+				assert.NoError(t, err)
 			})
 			synctest.Wait()
 		}

@@ -88,8 +88,9 @@ func (h *hold) free() error {
 // confirmEntry tells Redis of a re-entry, or takes it back.
 func (l *Lease) confirmEntry(ctx context.Context) (*Lease, error) {
 	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, l.hold.recount() }); err != nil {
-		_ = l.release(ended)                                     // which goes on in the background
-		return nil, cmp.Or(l.hold.locker.interruption(ctx), err) // finding the lock lost ends ctx
+		_ = l.release(ended) // which goes on in the background
+		// Finding the lock lost ends ctx, and then only its cause says so.
+		return nil, cmp.Or(l.hold.locker.interruption(ctx), err)
 	}
 	return l, nil
 }

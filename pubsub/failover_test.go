@@ -109,11 +109,28 @@ func TestReplicaOnlyStaysOnItsReplica(t *testing.T) {
 	require.Empty(t, rec.gaps)
 }
 
-func TestClusterShardChannels(t *testing.T) {
-	t.Parallel()
+func needShards(t *testing.T) {
+	t.Helper()
 	if !redistest.Start(t).AtLeast(7, 0) {
 		t.Skip("shard channels need Redis 7.0")
 	}
+}
+
+// through makes a cluster client reach one node by way of a proxy.
+func through(proxy *redistest.Proxy, node *redistest.Server) func(*redis.ClusterOptions) {
+	return func(o *redis.ClusterOptions) {
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if addr == node.Addr {
+				addr = proxy.Addr
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+	}
+}
+
+func TestClusterShardChannels(t *testing.T) {
+	t.Parallel()
+	needShards(t)
 	cluster := redistest.StartCluster(t, 3, 1)
 	r := newRig(t, cluster.Client(), cluster.Client())
 	r.pub = newPublisher[string](t, cluster.Client(), pubsub.PublisherConfig{Sharded: true})
@@ -148,9 +165,7 @@ func TestClusterShardChannels(t *testing.T) {
 
 func TestSilentClusterNodeHidesNoChange(t *testing.T) {
 	t.Parallel()
-	if !redistest.Start(t).AtLeast(7, 0) {
-		t.Skip("shard channels need Redis 7.0")
-	}
+	needShards(t)
 	cluster := redistest.StartCluster(t, 3, 0)
 	owner := cluster.MasterFor("c")
 	others := slices.DeleteFunc(cluster.Masters(), func(s *redistest.Server) bool { return s == owner })
@@ -158,13 +173,7 @@ func TestSilentClusterNodeHidesNoChange(t *testing.T) {
 	proxy := redistest.NewProxy(t, bystander.Addr)
 	rdb := cluster.Client(func(o *redis.ClusterOptions) {
 		o.ReadTimeout = time.Hour // so the test ends only if nothing waits for it
-		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			if addr == bystander.Addr {
-				addr = proxy.Addr
-			}
-			return new(net.Dialer).DialContext(ctx, network, addr)
-		}
-	})
+	}, through(proxy, bystander))
 	r := newRig(t, rdb, cluster.Client())
 	rec := r.listen(pubsub.Shards("c"))
 	proxy.Partition()
@@ -183,12 +192,7 @@ func TestClusterOnASlowNetwork(t *testing.T) {
 	cluster := redistest.StartCluster(t, 1, 0)
 	proxy := redistest.NewProxy(t, cluster.Nodes[0].Addr)
 	proxy.SetDelay(150 * time.Millisecond)
-	rdb := cluster.Client(func(o *redis.ClusterOptions) {
-		o.Dialer = func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, proxy.Addr)
-		}
-	})
-	r := newRig(t, rdb, cluster.Client())
+	r := newRig(t, cluster.Client(through(proxy, cluster.Nodes[0])), cluster.Client())
 	r.flows(r.listen(pubsub.Channels("c")), "c")
 }
 

@@ -64,7 +64,7 @@ func (t Topology) seeds() []string {
 	return slices.Compact(addrs)
 }
 
-// impatience is a hook that bounds each command by askTimeout. The bound
+// impatience is a hook that bounds each CLUSTER command by askTimeout. The bound
 // doubles with each timeout in a row, so that a slow network still works.
 type impatience struct{ timeouts atomic.Int32 }
 

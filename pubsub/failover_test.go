@@ -196,6 +196,37 @@ func TestClusterOnASlowNetwork(t *testing.T) {
 	r.flows(r.listen(pubsub.Channels("c")), "c")
 }
 
+func TestClusterWhoseSeedIsGone(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0)
+	rdb := cluster.Client(func(o *redis.ClusterOptions) { o.Addrs = o.Addrs[:1] })
+	r := newRig(t, rdb, cluster.Client())
+	_, err := rdb.MasterForKey(r.ctx, "loads the slot map")
+	require.NoError(t, err)
+	cluster.Nodes[0].Kill()
+	r.flows(r.listen(pubsub.Channels("c")), "c")
+}
+
+func TestClusterConnectionsUseTheCallersSettings(t *testing.T) {
+	t.Parallel()
+	server, trust := redistest.StartTLS(t, "--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-announce-ip", "127.0.0.1")
+	admin := server.Client()
+	require.NoError(t, admin.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
+	require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "+@all", "allchannels").Err())
+	require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "default", "off").Err())
+	for _, options := range []*redis.ClusterOptions{
+		{Protocol: 2, Username: "app", Password: "pw"},
+		{Protocol: 3, CredentialsProvider: func() (string, string) { return "app", "pw" }},
+	} {
+		options.Addrs, options.TLSConfig = []string{server.Addr}, trust
+		rdb := redis.NewClusterClient(options)
+		t.Cleanup(func() { _ = rdb.Close() })
+		r := newRig(t, rdb, rdb)
+		r.flows(r.listen(pubsub.Channels("c")), "c")
+		require.NoError(t, r.Close(r.ctx))
+	}
+}
+
 func TestClusterPlainChannels(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")

@@ -173,6 +173,21 @@ func TestCutOffWorkerIsToldAndItsLateResultChangesNothing(t *testing.T) {
 	close(release)
 }
 
+func TestLapsedLeaseIsUnhealthyBeforeAnyExchangeFails(t *testing.T) {
+	proxy, direct := proxied(t)
+	enqueue(t, newQueue[int](t, direct, "q", queue.Config{}), 1)
+	cfg := queue.WorkerConfig{Concurrency: 1, Grace: time.Millisecond, Lease: time.Second} // it ends before a silent exchange is given up
+	partition, lapsed := sync.OnceFunc(proxy.Partition), newInbox[int]()
+	pool, _ := run(t, cfg, newQueue[int](t, proxy.Client(), "q", queue.Config{}).Bind(func(ctx context.Context, m *redisbus.Message[int]) error {
+		partition()
+		<-ctx.Done()
+		return lapsed.handle(ctx, m)
+	}))
+	defer proxy.Heal()
+	lapsed.next(t)
+	require.Error(t, pool.Health())
+}
+
 func TestWorkerStopsWhileRedisIsUnreachable(t *testing.T) {
 	proxy, direct := proxied(t)
 	log, logs := redistest.Logs(t)

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/backoff"
-	"github.com/redisbus/redisbus/internal/invoke"
 	"github.com/redisbus/redisbus/internal/topology"
 )
 
@@ -33,8 +31,8 @@ var errSlowReply = errors.New("the reply took nearly the whole Lease")
 // Given the context of a Lease on the same name and Locker, it re-enters at once.
 // The lock is then freed by the last Release.
 func (l *Locker) Acquire(ctx context.Context, name string) (*Lease, error) {
-	lease, err := l.acquire(ctx, name, func(c *claim) (*Lease, error) {
-		if !l.hasLine(name) {
+	lease, err := l.acquire(ctx, name, func(ctx context.Context, c *claim) (*Lease, error) {
+		if !l.hasWaiters(name) {
 			if lease, err := c.try(ctx, acquirePatience); !errors.Is(err, ErrHeld) {
 				return lease, err
 			}
@@ -47,25 +45,29 @@ func (l *Locker) Acquire(ctx context.Context, name string) (*Lease, error) {
 // TryAcquire is Acquire without the wait: it returns ErrHeld if another has the
 // lock, and gives up after 3 s of faults.
 func (l *Locker) TryAcquire(ctx context.Context, name string) (*Lease, error) {
-	lease, err := l.acquire(ctx, name, func(c *claim) (*Lease, error) { return c.try(ctx, tryPatience) })
+	lease, err := l.acquire(ctx, name, func(ctx context.Context, c *claim) (*Lease, error) { return c.try(ctx, tryPatience) })
 	return lease, failed("acquire", name, err)
 }
 
-func (l *Locker) acquire(ctx context.Context, name string, pursue func(*claim) (*Lease, error)) (*Lease, error) {
+// acquire re-enters, or else calls pursue with a context that Close also ends.
+func (l *Locker) acquire(ctx context.Context, name string, pursue func(context.Context, *claim) (*Lease, error)) (*Lease, error) {
 	l.track(+1)
 	defer l.track(-1)
 	if err := cmp.Or(l.checkName(name), l.interruption(ctx)); err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.closing, cancel)()
 	if outer, ok := ctx.Value(leaseKey{l, name}).(*Lease); ok {
 		if lease := outer.hold.enter(ctx, outer); lease != nil {
 			return lease.confirmEntry(ctx)
 		}
 	}
 	c := &claim{locker: l, name: name, holder: l.id + ":" + strconv.FormatUint(l.lastHolder.Add(1), 10)}
-	lease, err := pursue(c)
-	if err != nil {
-		l.finish(ended, c.abandon)
+	lease, err := pursue(ctx, c)
+	if err != nil && c.mayHold {
+		l.background(c.abandon)
 	}
 	return lease, err
 }
@@ -88,11 +90,8 @@ type claim struct {
 	locker       *Locker
 	name, holder string
 	left         time.Duration // of the other holder's lease, after ErrHeld
-
-	mu         sync.Mutex // held through an attempt
-	mayHold    bool
-	unanswered bool // an attempt may yet reach Redis
-	abandoned  bool
+	mayHold      bool
+	unanswered   bool // an attempt may yet reach Redis
 }
 
 // grant is the reply to an attempt.
@@ -104,28 +103,21 @@ type grant struct {
 // try returns a Lease or ErrHeld, riding out faults for a while.
 func (c *claim) try(ctx context.Context, patience time.Duration) (*Lease, error) {
 	l, started := c.locker, time.Now()
-	waiting := ctx
-	if ctx.Done() != nil { // or else the attempt runs in this goroutine, which is much faster
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(l.closing, cancel)()
-	}
 	var fault error
 	for failures := 1; ; failures++ {
-		g, err := invoke.Await(waiting, c.attempt)
+		g, err := c.attempt(ctx)
 		switch {
 		case err == nil && g.reply < 0:
 			c.left = time.Duration(min(-g.reply, time.Hour.Milliseconds())) * time.Millisecond
 			return nil, ErrHeld
 		case err == nil:
 			return l.newHold(ctx, c, g)
-		case waiting.Err() != nil:
+		case ctx.Err() != nil:
 		case !topology.Transient(err) || time.Since(started) > patience:
 			return nil, err
 		default:
 			fault = err
-			backoff.Sleep(waiting, backoff.Reconnect(failures))
+			backoff.Sleep(ctx, backoff.Reconnect(failures))
 		}
 		if stop := l.interruption(ctx); stop != nil && fault != nil {
 			return nil, fmt.Errorf("%w, after: %w", stop, fault)
@@ -135,18 +127,13 @@ func (c *claim) try(ctx context.Context, patience time.Duration) (*Lease, error)
 	}
 }
 
-func (c *claim) attempt() (grant, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.abandoned {
-		return grant{}, context.Canceled
-	}
+func (c *claim) attempt(ctx context.Context) (grant, error) {
 	l, g := c.locker, grant{sent: time.Now()}
 	keys, args := 1, []any{c.holder, l.cfg.Lease.Milliseconds(), tombstoneOf(c.name, c.holder)}
 	if l.cfg.Fencing {
 		keys, args = 2, append([]any{counterOf(c.name)}, args...)
 	}
-	cmd, err := l.eval(l.confirmed, acquireScript, keys, c.name, args...)
+	cmd, err := l.eval(ctx, l.confirmed, acquireScript, keys, c.name, args...)
 	reply, answered := cmd.Val().(int64)
 	if g.reply = reply; reply < 0 {
 		return g, nil // a refusal needs no replica's word
@@ -159,25 +146,19 @@ func (c *claim) attempt() (grant, error) {
 	return g, err
 }
 
-// abandon gives back whatever the attempts took, once the last has ended.
+// abandon gives back whatever the attempts may have taken.
 func (c *claim) abandon() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.abandoned = true
-	if !c.mayHold {
-		return
-	}
-	if _, err := c.locker.free(c.name, c.holder, c.unanswered); err != nil {
+	if _, err := c.locker.free(context.Background(), c.name, c.holder, c.unanswered); err != nil {
 		c.locker.cfg.Logger.Warn("a lock that may have been taken could not be given back, and will lapse", zap.String("lock", c.name), zap.Error(err))
 	}
 }
 
 // free releases a lock, trying for as long as it could still be held. If a
 // reply was lost, the repeat finds the lock gone, which counts as freed.
-func (l *Locker) free(name, holder string, unanswered bool) (freed bool, err error) {
+func (l *Locker) free(ctx context.Context, name, holder string, unanswered bool) (freed bool, err error) {
 	var unsure bool
-	err = l.persist(time.Now().Add(l.cfg.Lease), func() (err error) {
-		freed, err = l.release(name, holder, unanswered)
+	err = l.persist(ctx, time.Now().Add(l.cfg.Lease), func() (err error) {
+		freed, err = l.release(ctx, name, holder, unanswered)
 		unsure = unsure || err != nil && !topology.Unsent(err)
 		return err
 	})

@@ -1,6 +1,7 @@
 package lock_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -62,12 +64,72 @@ func TestCancelledAcquireIsGivenBack(t *testing.T) {
 	r, proxy, rdb := proxiedRig(t, long)
 	ctx, cancel := context.WithCancel(r.ctx)
 	swallowed := proxy.SwallowReply("eval")
-	go func() { <-swallowed; cancel() }()
-	_, err := r.Acquire(ctx, "a")
-	require.ErrorIs(t, err, context.Canceled)
+	result := r.start(ctx, "a")
+	redistest.Receive(t, swallowed)
 	require.EqualValues(t, 1, rdb.Exists(r.ctx, "a").Val(), "Redis did grant it")
-	proxy.Heal()
+	cancel()
+	require.ErrorIs(t, redistest.Receive(t, result).err, context.Canceled)
 	r.awaitFree(rdb, "a")
+}
+
+func TestReleaseCutOffOnASilentLinkGoesOn(t *testing.T) {
+	r, proxy, rdb := proxiedRig(t, long)
+	lease := r.acquire("a")
+	proxy.Silence()
+	ctx, cancel := context.WithTimeout(r.ctx, 50*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, lease.Release(ctx), context.DeadlineExceeded)
+	r.awaitFree(rdb, "a")
+}
+
+// Wherever in its round trip a call is cancelled, the lock ends up free.
+func TestCancellationAtAnyMomentLeavesNoLock(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client()
+	r, random := newRig(t, rdb, long), rand.New(rand.NewPCG(1, 2))
+	soon := func() context.Context {
+		ctx, cancel := context.WithTimeout(r.ctx, time.Duration(random.Int64N(int64(500*time.Microsecond))))
+		t.Cleanup(cancel)
+		return ctx
+	}
+	for i := range 600 {
+		var (
+			name  = strconv.Itoa(i)
+			lease *lock.Lease
+			err   error
+		)
+		if i%2 == 0 {
+			lease = r.acquire(name)
+		} else {
+			lease, err = r.Acquire(soon(), name)
+		}
+		if err == nil {
+			err = lease.Release(soon())
+		}
+		if err != nil {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+	}
+	require.NoError(t, r.Close(r.ctx))
+	require.Empty(t, rdb.Keys(r.ctx, "[0-9]*").Val())
+}
+
+func TestReleaseAfterARestartSaysThatTheLockWasLost(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	r := newRig(t, server.Client(), long)
+	lease := r.acquire("a")
+	server.Restart()
+	require.ErrorIs(t, lease.Release(r.ctx), lock.ErrLeaseLost)
+}
+
+func TestLocksNeedNothingFromTheCallersPool(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PipelinePoolSize = 1, -1 })
+	r, only := newRig(t, rdb, long), rdb.Conn()
+	defer only.Close()
+	require.NoError(t, only.Ping(r.ctx).Err())
+	require.NoError(t, r.acquire("a").Release(r.ctx))
 }
 
 func TestCancelledReleaseGoesOn(t *testing.T) {
@@ -230,42 +292,64 @@ func (d detour) Write(p []byte) (int, error) {
 	return d.Conn.Write(p)
 }
 
-func TestLateAcquireIsRefused(t *testing.T) {
-	t.Parallel()
-	server, armed, held := redistest.Start(t), new(atomic.Bool), make(chan []byte, 1)
-	r := newRig(t, server.Client(func(o *redis.Options) {
-		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-			return detour{conn, armed, held}, err
-		}
-	}), long)
+// refusesALateAcquire holds back a request for the lock "a" until its repeat has
+// been granted and released, and then sends it to addr.
+func refusesALateAcquire(t *testing.T, addr string, client func(dialer) redis.UniversalClient) {
+	t.Helper()
+	armed, held := new(atomic.Bool), make(chan []byte, 1)
+	r := newRig(t, client(wrapping(func(conn net.Conn) net.Conn { return detour{conn, armed, held} })), long)
 	armed.Store(true)
 	require.NoError(t, r.acquire("a").Release(r.ctx))
 
-	conn, err := new(net.Dialer).DialContext(r.ctx, "tcp", server.Addr)
+	conn, err := new(net.Dialer).DialContext(r.ctx, "tcp", addr)
 	require.NoError(t, err)
 	defer conn.Close()
 	_, err = conn.Write(redistest.Receive(t, held))
 	require.NoError(t, err)
-	_, err = conn.Read(make([]byte, 1))
+	reply, err := bufio.NewReader(conn).ReadString('\n')
 	require.NoError(t, err)
+	require.Equal(t, ":-1\r\n", reply)
 	require.False(t, r.inspect("a").Held())
+}
+
+func TestLateAcquireIsRefused(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	refusesALateAcquire(t, server.Addr, func(dial dialer) redis.UniversalClient {
+		return server.Client(func(o *redis.Options) { o.Dialer = dial })
+	})
+}
+
+func TestLateAcquireIsRefusedInACluster(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0)
+	refusesALateAcquire(t, cluster.MasterFor("a").Addr, func(dial dialer) redis.UniversalClient {
+		return cluster.Client(func(o *redis.ClusterOptions) { o.Dialer = dial })
+	})
 }
 
 func TestCloseEndsAnAcquireOnASilentLink(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
 	r := newRig(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = time.Hour }), long)
-	defer proxy.Heal()
-	swallowed, done := proxy.SwallowReply("eval"), make(chan error, 1)
-	go func() {
-		_, err := r.Acquire(r.ctx, "a")
-		done <- err
-	}()
+	swallowed := proxy.SwallowReply("eval")
+	result := r.start(context.Background(), "a")
 	redistest.Receive(t, swallowed)
+	proxy.Partition()
+	defer proxy.Heal()
 	ended, cancel := context.WithCancel(r.ctx)
 	cancel()
 	require.Error(t, r.Close(ended), "the lock is still to be given back")
-	require.ErrorIs(t, redistest.Receive(t, done), redisbus.ErrClosed)
-	proxy.Cut()
+	require.ErrorIs(t, redistest.Receive(t, result).err, redisbus.ErrClosed)
+}
+
+func TestNoConnectionOutlastsClose(t *testing.T) {
+	r, proxy, _ := proxiedRig(t, long)
+	lease := r.acquire("a")
+	r.queue(r.ctx, "a")
+	require.NoError(t, r.Close(r.ctx))
+	noneOpen := func() bool { return proxy.Connections() == 0 }
+	redistest.Eventually(t, "the connections to close", noneOpen)
+	require.NoError(t, lease.Release(r.ctx))
+	redistest.Eventually(t, "a late release's connection to close", noneOpen)
 }

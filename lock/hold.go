@@ -15,20 +15,19 @@ import (
 
 var errTakenAway = fmt.Errorf("%w: Redis no longer has it for this holder", ErrLeaseLost)
 
-// hold is one acquisition, which re-entrant leases share. Its timers need no
-// goroutine until they fire.
+// hold is one acquisition, which re-entrant leases share. Its timer needs no
+// goroutine until it fires.
 type hold struct {
 	locker       *Locker
 	name, holder string
 	token        int64
-	unanswered   bool       // as its claim was
-	counting     sync.Mutex // orders writes of the hold count
+	unanswered   bool          // as its claim was
+	counting     chan struct{} // full while the hold count is being written
 
 	mu        sync.Mutex
 	leases    []*Lease
 	safeUntil time.Time
-	expiry    *time.Timer
-	renewal   *time.Timer // nil for a fixed lease
+	timer     *time.Timer // runs tend, by safeUntil at the latest
 	fault     error       // of the latest renewal
 	ended     error
 }
@@ -39,8 +38,10 @@ func (l *Locker) safeUntil(sent time.Time) time.Time {
 	return sent.Add(l.cfg.Lease - l.cfg.Lease/10)
 }
 
+func (l *Locker) renewalAt(sent time.Time) time.Time { return sent.Add(l.cfg.Lease / 3) }
+
 func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error) {
-	h := &hold{locker: l, name: c.name, holder: c.holder, token: g.reply, unanswered: c.unanswered, safeUntil: l.safeUntil(g.sent)}
+	h := &hold{locker: l, name: c.name, holder: c.holder, token: g.reply, unanswered: c.unanswered, counting: make(chan struct{}, 1), safeUntil: l.safeUntil(g.sent)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	l.mu.Lock()
@@ -50,10 +51,11 @@ func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error)
 	}
 	l.holds[h] = struct{}{}
 	l.acquired.Add(1)
-	h.expiry = time.AfterFunc(time.Until(h.safeUntil), h.expire)
-	if !l.cfg.Fixed {
-		h.renewal = time.AfterFunc(time.Until(g.sent.Add(l.cfg.Lease/3)), h.renew)
+	due := l.renewalAt(g.sent)
+	if l.cfg.Fixed {
+		due = h.safeUntil
 	}
+	h.timer = time.AfterFunc(time.Until(due), h.tend)
 	return h.newLease(ctx), nil
 }
 
@@ -96,18 +98,22 @@ func (h *hold) exit(lease *Lease) (last bool, err error) {
 }
 
 // recount writes the number of leases to Redis.
-func (h *hold) recount() error {
-	h.counting.Lock()
-	defer h.counting.Unlock()
+func (h *hold) recount(ctx context.Context) error {
+	select {
+	case h.counting <- struct{}{}:
+		defer func() { <-h.counting }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	var lost bool
-	err := h.locker.persist(time.Now().Add(tryPatience), func() error {
+	err := h.locker.persist(ctx, time.Now().Add(tryPatience), func() error {
 		h.mu.Lock()
 		count := len(h.leases)
 		h.mu.Unlock()
 		if count == 0 {
 			return nil
 		}
-		held, err := h.locker.evalHeld(unconfirmed, recountScript, h.name, h.holder, count)
+		held, err := h.locker.evalHeld(ctx, unconfirmed, recountScript, h.name, h.holder, count)
 		lost = !held && err == nil
 		return err
 	})
@@ -117,28 +123,34 @@ func (h *hold) recount() error {
 	return err
 }
 
-// renew schedules its own retry before it starts, so that an attempt that
-// hangs on a silent connection does not use up the lease.
-func (h *hold) renew() {
-	l, sent := h.locker, time.Now()
+// tend ends the hold if its time is up, and else renews it. It sets the timer
+// again first, so that a renewal that hangs on a silent connection holds up
+// neither the next one nor the end.
+func (h *hold) tend() {
+	l := h.locker
 	l.track(+1)
 	defer l.track(-1)
 	h.mu.Lock()
-	over := h.ended != nil
-	if !over {
-		h.renewal.Reset(l.cfg.Lease / 30)
+	h.expireIfDue()
+	live := h.ended == nil
+	if live {
+		h.timer.Reset(min(l.cfg.Lease/30, time.Until(h.safeUntil)))
 	}
 	h.mu.Unlock()
-	if over {
-		return
+	if live && !l.cfg.Fixed {
+		h.renew()
 	}
+}
 
-	held, err := l.evalHeld(l.confirmed, renewScript, h.name, h.holder, l.cfg.Lease.Milliseconds())
+func (h *hold) renew() {
+	l, sent := h.locker, time.Now()
+	held, err := l.evalHeld(l.closing, l.confirmed, renewScript, h.name, h.holder, l.cfg.Lease.Milliseconds())
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch until := l.safeUntil(sent); {
-	case h.ended != nil, until.Before(h.safeUntil): // overtaken by a later attempt
+	case h.ended != nil, l.closing.Err() != nil:
+	case until.Before(h.safeUntil): // overtaken by a later attempt
 	case err != nil:
 		if h.fault == nil {
 			l.cfg.Logger.Warn("a lock could not be renewed: trying again", zap.String("lock", h.name), zap.Error(err))
@@ -148,21 +160,14 @@ func (h *hold) renew() {
 		h.stop(errTakenAway)
 	default:
 		h.safeUntil, h.fault = until, nil
-		h.expiry.Reset(time.Until(until))
-		h.renewal.Reset(time.Until(sent.Add(l.cfg.Lease / 3)))
+		h.timer.Reset(time.Until(l.renewalAt(sent)))
 	}
-}
-
-func (h *hold) expire() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.expireIfDue()
 }
 
 func (h *hold) expireIfDue() {
 	switch {
 	case time.Now().Before(h.safeUntil):
-	case h.renewal == nil:
+	case h.locker.cfg.Fixed:
 		h.stop(fmt.Errorf("%w: its fixed lease is running out", ErrLeaseLost))
 	case h.fault == nil:
 		h.stop(fmt.Errorf("%w: no renewal was answered in time", ErrLeaseLost))
@@ -185,10 +190,7 @@ func (h *hold) stop(cause error) {
 		return
 	}
 	h.ended = cause
-	h.expiry.Stop()
-	if h.renewal != nil {
-		h.renewal.Stop()
-	}
+	h.timer.Stop()
 	l := h.locker
 	l.mu.Lock()
 	delete(l.holds, h)

@@ -77,10 +77,10 @@ var unconfirmed = topology.Replication{Replicas: -1}
 // eval sends a script once, with the lock as its first key. rest has its other
 // keys and then its arguments. If replicas did not confirm, there is both a
 // reply and an error.
-func (l *Locker) eval(via topology.Replication, script *topology.Script, keys int, name string, rest ...any) (*redis.Cmd, error) {
+func (l *Locker) eval(ctx context.Context, via topology.Replication, script *topology.Script, keys int, name string, rest ...any) (*redis.Cmd, error) {
 	command := append(append(make([]any, 2, 4+len(rest)), keys, name), rest...)
 	cmd, err := script.Run(command, func(args []any) (*redis.Cmd, error) {
-		return via.Write(context.Background(), l.topology, name, args...)
+		return via.Write(ctx, l.wires, name, args...)
 	})
 	if err != nil && strings.Contains(err.Error(), "WRONGTYPE") { // servers wrap a script's error differently
 		err = fmt.Errorf("the name is a key that holds other data: %w", err)
@@ -89,8 +89,8 @@ func (l *Locker) eval(via topology.Replication, script *topology.Script, keys in
 }
 
 // evalHeld is eval for a script that says whether the holder had the lock.
-func (l *Locker) evalHeld(via topology.Replication, script *topology.Script, name string, args ...any) (held bool, err error) {
-	cmd, err := l.eval(via, script, 1, name, args...)
+func (l *Locker) evalHeld(ctx context.Context, via topology.Replication, script *topology.Script, name string, args ...any) (held bool, err error) {
+	cmd, err := l.eval(ctx, via, script, 1, name, args...)
 	if reply, answered := cmd.Val().(int64); answered && reply == 0 {
 		return false, nil // which needs no replica's word
 	}
@@ -99,10 +99,10 @@ func (l *Locker) evalHeld(via topology.Replication, script *topology.Script, nam
 
 // release frees a lock. If a request to acquire it may still be on its way, it
 // leaves a tombstone that refuses that request.
-func (l *Locker) release(name, holder string, unanswered bool) (held bool, err error) {
-	var life time.Duration
+func (l *Locker) release(ctx context.Context, name, holder string, unanswered bool) (held bool, err error) {
+	args := []any{holder, channelOf(name), l.sharded(name)}
 	if unanswered {
-		life = tombstoneLife
+		args = append(args, tombstoneOf(name, holder), tombstoneLife.Milliseconds())
 	}
-	return l.evalHeld(unconfirmed, releaseScript, name, holder, channelOf(name), l.sharded(name), tombstoneOf(name, holder), life.Milliseconds())
+	return l.evalHeld(ctx, unconfirmed, releaseScript, name, args...)
 }

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus"
-	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 // Lease is a held lock. It is safe for concurrent use.
@@ -55,7 +53,7 @@ func (l *Lease) release(ctx context.Context) error {
 	last, err := h.exit(l)
 	if err != nil {
 		if last { // Redis may still have it
-			locker.finish(ended, func() { _ = h.free() })
+			_ = locker.finish(ended, h.free)
 		}
 		return err
 	}
@@ -64,30 +62,26 @@ func (l *Lease) release(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), tryPatience)
 		defer cancel()
 	}
-	write := h.recount
 	if last {
-		write = h.free
+		return locker.finish(ctx, h.free)
 	}
-	var result error
-	if !locker.finish(ctx, func() { result = write() }) {
-		return fmt.Errorf("it goes on in the background: %w", ctx.Err())
-	}
-	return result
+	return locker.finish(ctx, h.recount)
 }
 
-func (h *hold) free() error {
-	freed, err := h.locker.free(h.name, h.holder, h.unanswered)
-	if err != nil {
+func (h *hold) free(ctx context.Context) error {
+	freed, err := h.locker.free(ctx, h.name, h.holder, h.unanswered)
+	switch {
+	case err == nil && !freed:
+		return errTakenAway
+	case err != nil && !cutShort(ctx, err):
 		h.locker.cfg.Logger.Warn("a lock could not be released, and will lapse", zap.String("lock", h.name), zap.Error(err))
-	} else if !freed {
-		err = errTakenAway
 	}
 	return err
 }
 
 // confirmEntry tells Redis of a re-entry, or takes it back.
 func (l *Lease) confirmEntry(ctx context.Context) (*Lease, error) {
-	if _, err := invoke.Await(ctx, func() (struct{}, error) { return struct{}{}, l.hold.recount() }); err != nil {
+	if err := l.hold.recount(ctx); err != nil {
 		_ = l.release(ended) // which goes on in the background
 		// Finding the lock lost ends ctx, and then only its cause says so.
 		return nil, cmp.Or(l.hold.locker.interruption(ctx), err)

@@ -67,14 +67,20 @@ type outcome struct {
 	err error
 }
 
-// queue starts an Acquire, and returns once it is waiting.
-func (r *rig) queue(ctx context.Context, name string) <-chan outcome {
-	r.t.Helper()
-	result, before := make(chan outcome, 1), r.Stats().Waiting
+func (r *rig) start(ctx context.Context, name string) <-chan outcome {
+	result := make(chan outcome, 1)
 	go func() {
 		lease, err := r.Acquire(ctx, name)
 		result <- outcome{lease, err}
 	}()
+	return result
+}
+
+// queue starts an Acquire, and returns once it is waiting.
+func (r *rig) queue(ctx context.Context, name string) <-chan outcome {
+	r.t.Helper()
+	before := r.Stats().Waiting
+	result := r.start(ctx, name)
 	redistest.Eventually(r.t, "a waiter", func() bool { return r.Stats().Waiting > before })
 	return result
 }

@@ -70,6 +70,7 @@ type Config struct {
 type Locker struct {
 	cfg       Config
 	topology  topology.Topology
+	wires     *topology.Wires
 	confirmed topology.Replication
 	hub       *subscriber.Hub
 	fallback  time.Duration
@@ -87,7 +88,8 @@ type Locker struct {
 	idle  sync.Cond // tasks has reached 0
 }
 
-// New returns a Locker. It opens a connection of its own when it first waits.
+// New returns a Locker. It opens connections of its own as it needs them, with
+// rdb's dialer, credentials and timeouts but without its hooks.
 func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 	t, err := topology.Of(rdb)
 	cfg.Lease, cfg.Logger = cmp.Or(cfg.Lease, defaultLease).Truncate(time.Millisecond), logging.OrDefault(cfg.Logger)
@@ -100,6 +102,7 @@ func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 	l := &Locker{
 		cfg:       cfg,
 		topology:  t,
+		wires:     topology.NewWires(t),
 		confirmed: topology.Replication{Replicas: cfg.Replicas, Log: cfg.Logger},
 		hub:       subscriber.New(t, subscriber.Config{Log: cfg.Logger}),
 		fallback:  fallbackInterval,
@@ -164,15 +167,13 @@ func (l *Locker) Inspect(ctx context.Context, name string) (State, error) {
 	if err := l.checkName(name); err != nil {
 		return State{}, failed("inspect", name, err)
 	}
-	fields, err := invoke.Await(ctx, func() (fields []string, err error) {
-		err = l.persist(time.Now().Add(tryPatience), func() error {
-			cmd, err := l.eval(unconfirmed, inspectScript, 1, name)
-			if err == nil {
-				fields, err = cmd.StringSlice()
-			}
-			return err
-		})
-		return fields, err
+	var fields []string
+	err := l.persist(ctx, time.Now().Add(tryPatience), func() error {
+		cmd, err := l.eval(ctx, unconfirmed, inspectScript, 1, name)
+		if err == nil {
+			fields, err = cmd.StringSlice()
+		}
+		return err
 	})
 	if err != nil || len(fields) == 0 {
 		return State{}, failed("inspect", name, err)
@@ -192,9 +193,9 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 	if err := cmp.Or(ctx.Err(), l.checkName(name)); err != nil {
 		return false, failed("force release", name, err)
 	}
-	held, err := invoke.Await(ctx, func() (bool, error) { return l.release(name, "", false) })
+	held, err := l.release(ctx, name, "", false)
 	if err != nil && !topology.Unsent(err) {
-		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, err)
+		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, cmp.Or(ctx.Err(), err))
 	}
 	return held, failed("force release", name, err)
 }
@@ -202,9 +203,9 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 // Close ends every wait and every Lease's context with [redisbus.ErrClosed], stops
 // renewing, and waits until ctx ends for releases that are under way. It frees
 // no lock, since a holder may still be inside: Release goes on working, and a
-// lock that is not released lapses. An Acquire whose context cannot end first
-// finishes its round trip, which the client's ReadTimeout bounds.
+// lock that is not released lapses.
 func (l *Locker) Close(ctx context.Context) error {
+	defer l.wires.Close()
 	l.mu.Lock()
 	l.close()
 	holds := slices.Collect(maps.Keys(l.holds))

@@ -2,6 +2,8 @@ package lock
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/redisbus/redisbus/internal/backoff"
@@ -24,38 +26,51 @@ func (l *Locker) track(change int) {
 	}
 }
 
-// finish runs task to its end, even if the caller has left or never waited. It
-// returns false if ctx ended before that.
-func (l *Locker) finish(ctx context.Context, task func()) (finished bool) {
+// background runs a task that nobody waits for but Close.
+func (l *Locker) background(task func()) {
 	l.track(+1)
-	if ctx.Done() == nil {
-		defer l.track(-1)
-		task()
-		return true
-	}
-	done := make(chan struct{})
 	go func() {
-		defer close(done)
 		defer l.track(-1)
 		task()
 	}()
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
+}
+
+// finish sees a task that is safe to repeat to its end: if ctx cuts it short,
+// it starts again in the background.
+func (l *Locker) finish(ctx context.Context, task func(context.Context) error) error {
+	l.track(+1)
+	defer l.track(-1)
+	err := task(ctx)
+	if !cutShort(ctx, err) {
+		return err
 	}
+	l.background(func() { _ = task(context.WithoutCancel(ctx)) })
+	return fmt.Errorf("it goes on in the background: %w", ctx.Err())
 }
 
 // persist repeats an attempt that time may cure, until a deadline. Once the
-// Locker is closed it makes just one more.
-func (l *Locker) persist(deadline time.Time, attempt func() error) error {
+// Locker is closed it makes just one more. If ctx ends, that is its error.
+func (l *Locker) persist(ctx context.Context, deadline time.Time, attempt func() error) error {
 	for failures := 1; ; failures++ {
 		last := l.closing.Err() != nil
 		err := attempt()
-		if !topology.Transient(err) || last || time.Now().After(deadline) {
+		switch {
+		case !topology.Transient(err):
+			return err
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case last, time.Now().After(deadline):
 			return err
 		}
-		backoff.Sleep(l.closing, backoff.Reconnect(failures))
+		select {
+		case <-time.After(backoff.Reconnect(failures)):
+		case <-l.closing.Done():
+		case <-ctx.Done():
+		}
 	}
+}
+
+// cutShort reports whether err is the end of ctx.
+func cutShort(ctx context.Context, err error) bool {
+	return err != nil && errors.Is(err, ctx.Err())
 }

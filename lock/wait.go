@@ -7,7 +7,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/redisbus/redisbus"
 	"github.com/redisbus/redisbus/internal/subscriber"
 )
 
@@ -15,10 +14,15 @@ import (
 // freed without a message.
 const fallbackInterval = 2 * time.Second
 
+// lingerTime is how long an empty line stays subscribed, since a lock that was
+// contended is likely to be so again.
+const lingerTime = 200 * time.Millisecond
+
 // line is the callers in this process who wait for one lock. Only the first of
 // them talks to Redis, so a release costs one attempt for each process.
 type line struct {
 	waiters int           // the Locker's lock guards it
+	linger  *time.Timer   // runs disband
 	turn    chan struct{} // full while a waiter is first; the rest queue to send
 	wake    chan struct{} // full if the lock may have been freed since the last attempt
 
@@ -27,10 +31,11 @@ type line struct {
 	nextTry time.Time
 }
 
-func (l *Locker) hasLine(name string) bool {
+func (l *Locker) hasWaiters(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.lines[name] != nil
+	ln := l.lines[name]
+	return ln != nil && ln.waiters > 0
 }
 
 func (l *Locker) join(name string) *line {
@@ -39,40 +44,49 @@ func (l *Locker) join(name string) *line {
 	ln := l.lines[name]
 	if ln == nil {
 		ln = &line{turn: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
+		ln.linger = time.AfterFunc(lingerTime, func() { l.disband(name, ln) })
 		l.lines[name] = ln
 	}
 	ln.waiters++
 	return ln
 }
 
-func (l *Locker) leave(name string, ln *line) {
+func (l *Locker) leave(ln *line) {
 	l.mu.Lock()
-	ln.waiters--
-	last := ln.waiters == 0
-	if last {
+	defer l.mu.Unlock()
+	if ln.waiters--; ln.waiters == 0 {
+		ln.nextTry = time.Time{} // it will be out of date when the next waiter comes
+		ln.linger.Reset(lingerTime)
+	}
+}
+
+// disband ends a line if it is empty.
+func (l *Locker) disband(name string, ln *line) {
+	l.mu.Lock()
+	empty := ln.waiters == 0 && l.lines[name] == ln
+	if empty {
 		delete(l.lines, name)
 	}
 	l.mu.Unlock()
-	if last && ln.sub != nil {
-		l.finish(ended, func() { _ = ln.sub.Close(ended) }) // it can drop only wake-ups
+	if empty && ln.sub != nil {
+		_ = ln.sub.Close(ended) // it can drop only wake-ups
 	}
 }
 
 // wait queues for a lock, and tries whenever it may have been freed.
 func (l *Locker) wait(ctx context.Context, c *claim) (*Lease, error) {
 	ln := l.join(c.name)
-	defer l.leave(c.name, ln)
+	defer l.leave(ln)
 	select {
 	case ln.turn <- struct{}{}:
 		defer func() { <-ln.turn }()
 	case <-ctx.Done():
-	case <-l.closing.Done():
 	}
 	for l.interruption(ctx) == nil {
 		if ln.sub == nil {
 			l.listen(ctx, c.name, ln)
 		}
-		if !ln.sleep(ctx, l.closing) {
+		if !ln.sleep(ctx) {
 			break
 		}
 		lease, err := c.try(ctx, acquirePatience)
@@ -90,14 +104,18 @@ func (l *Locker) wait(ctx context.Context, c *claim) (*Lease, error) {
 
 // sleep returns true when an attempt is due. One stays due until it is
 // answered, so a waiter who gives up takes no wake-up along.
-func (ln *line) sleep(ctx, closing context.Context) bool {
+func (ln *line) sleep(ctx context.Context) bool {
+	if rest := time.Until(ln.nextTry); rest > 0 {
+		select {
+		case <-ln.wake:
+		case <-time.After(rest):
+		case <-ctx.Done():
+			return false
+		}
+	}
 	select {
-	case <-ln.wake:
-	case <-time.After(time.Until(ln.nextTry)):
-	case <-ctx.Done():
-		return false
-	case <-closing.Done():
-		return false
+	case <-ln.wake: // the attempt answers it too
+	default:
 	}
 	ln.nextTry = time.Time{}
 	return true
@@ -106,21 +124,14 @@ func (ln *line) sleep(ctx, closing context.Context) bool {
 // listen subscribes to a lock's releases, and makes an attempt due, since one
 // may have come just before.
 func (l *Locker) listen(ctx context.Context, name string, ln *line) {
-	wake := func() {
-		select {
-		case ln.wake <- struct{}{}:
-		default:
-		}
-	}
 	names := subscriber.Names(subscriber.Channel, channelOf(name))
 	if l.sharded(name) && !l.noShards.Load() {
 		names = append(names, subscriber.Name{Kind: subscriber.Shard, Text: channelOf(name)})
 	}
 	var err error
 	ln.sub, err = l.hub.Subscribe(ctx, names, subscriber.Options{
-		OnMessage: func(context.Context, subscriber.Message) { wake() },
-		OnGap:     func(context.Context, redisbus.Gap) { wake() },
-		Wait:      l.fallback,
+		Wake: ln.wake,
+		Wait: l.fallback,
 	})
 	switch {
 	case err == nil:

@@ -1,7 +1,9 @@
 package lock_test
 
 import (
+	"bytes"
 	"context"
+	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,26 +16,53 @@ import (
 	"github.com/redisbus/redisbus/lock"
 )
 
-// trips is a go-redis hook that calls a function after each pipeline.
-type trips func()
+// watched is a connection that calls a function on each reply to a script.
+type watched struct {
+	net.Conn
+	asked   bool
+	replied func()
+}
 
-func (trips) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (trips) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-func (after trips) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if strings.HasPrefix(cmds[0].Name(), "eval") {
-			defer after()
+func (w *watched) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte("\r\neval")) {
+		w.asked = true
+	}
+	return w.Conn.Write(p)
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	if w.asked && !bytes.HasPrefix(p[:n], []byte("-NOSCRIPT")) {
+		w.asked = false
+		w.replied()
+	}
+	return n, err
+}
+
+// afterEachTrip makes a client call replied whenever a script has run.
+func afterEachTrip(replied func()) func(*redis.Options) {
+	return func(o *redis.Options) {
+		o.Dialer = wrapping(func(conn net.Conn) net.Conn { return &watched{Conn: conn, replied: replied} })
+	}
+}
+
+type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+func wrapping(wrap func(net.Conn) net.Conn) dialer {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
 		}
-		return next(ctx, cmds)
+		return wrap(conn), nil
 	}
 }
 
 // countedRig has its scripts loaded, and counts its round trips from then on.
 func countedRig(t *testing.T, server *redistest.Server, cfg lock.Config) (*rig, *atomic.Int64) {
 	t.Helper()
-	rdb, count := server.Client(), new(atomic.Int64)
-	rdb.AddHook(trips(func() { count.Add(1) }))
-	r := newRig(t, rdb, cfg)
+	count := new(atomic.Int64)
+	r := newRig(t, server.Client(afterEachTrip(func() { count.Add(1) })), cfg)
 	require.NoError(t, r.acquire("warm-up").Release(r.ctx))
 	count.Store(0)
 	return r, count
@@ -75,6 +104,23 @@ func TestReleaseWakesOneWaiter(t *testing.T) {
 	require.EqualValues(t, 6+1+2*waiters, count.Load(), "no attempt was in vain")
 }
 
+func TestEmptyLineServesTheNextWaiterAndThenUnsubscribes(t *testing.T) {
+	eachRig(t, long, func(t *testing.T, r *rig, rdb *redis.Client) {
+		const channel = "redisson_lock__channel:{a}"
+		handOver := func() {
+			lease := r.acquire("a")
+			waiter := r.queue(r.ctx, "a")
+			require.NoError(t, lease.Release(r.ctx))
+			require.NoError(t, granted(t, waiter).Release(r.ctx))
+		}
+		for range 2 {
+			handOver()
+			handOver()
+			redistest.Eventually(t, "the line to unsubscribe", func() bool { return rdb.PubSubNumSub(r.ctx, channel).Val()[channel] == 0 })
+		}
+	})
+}
+
 func TestWaiterWhoGivesUpHandsOver(t *testing.T) {
 	eachRig(t, long, func(t *testing.T, r *rig, _ *redis.Client) {
 		for range 20 {
@@ -101,19 +147,31 @@ func TestWaiterWhoGivesUpHandsOver(t *testing.T) {
 	})
 }
 
+func TestEmptyLineForgetsWhenTheLastLeaseWouldEnd(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	admin := server.Client()
+	r, count := countedRig(t, server, long)
+	holdAsRedisson(t, admin, "a")
+	ctx, cancel := context.WithCancel(r.ctx)
+	impatient := r.queue(ctx, "a")
+	redistest.Eventually(t, "the waiter to sleep", func() bool { return count.Load() == 2 })
+	cancel()
+	require.ErrorIs(t, redistest.Receive(t, impatient).err, context.Canceled)
+	require.True(t, admin.PExpire(r.ctx, "a", 100*time.Millisecond).Val())
+	r.acquire("a") // woken by nothing but the end of the shortened lease
+}
+
 func TestReleaseBeforeTheSubscription(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	admin, rdb := server.Client(), server.Client()
-	r := newRig(t, rdb, long)
-	require.NoError(t, r.acquire("a").Release(r.ctx))
+	admin, tries := server.Client(), new(atomic.Int64)
 	holdAsRedisson(t, admin, "a")
-	var tries atomic.Int64
-	rdb.AddHook(trips(func() {
+	r := newRig(t, server.Client(afterEachTrip(func() {
 		if tries.Add(1) == 1 {
-			admin.Del(r.ctx, "a")
+			admin.Del(t.Context(), "a")
 		}
-	}))
+	})), long)
 	r.acquire("a")
 	require.EqualValues(t, 2, tries.Load())
 }
@@ -122,8 +180,8 @@ func TestReleaseDuringAReconnect(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
-	rdb, tries := proxy.Client(), new(atomic.Int64)
-	rdb.AddHook(trips(func() { tries.Add(1) }))
+	var tries atomic.Int64
+	rdb := proxy.Client(afterEachTrip(func() { tries.Add(1) }))
 	r, lease := newRig(t, rdb, long), newRig(t, server.Client(), long).acquire("a")
 	waiter := r.queue(r.ctx, "a")
 	redistest.Eventually(t, "the waiter to sleep", func() bool { return tries.Load() == 2 })
@@ -140,13 +198,12 @@ func TestTimerCoversForAMissingMessage(t *testing.T) {
 	server := redistest.Start(t)
 	admin := server.Client()
 	require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "~*", "+@all", "resetchannels").Err())
-	for name, rdb := range map[string]*redis.Client{
-		"key deleted":    admin,
-		"channel denied": server.Client(func(o *redis.Options) { o.Username, o.Password = "app", "pw" }),
+	for name, logIn := range map[string]func(*redis.Options){
+		"key deleted":    func(*redis.Options) {},
+		"channel denied": func(o *redis.Options) { o.Username, o.Password = "app", "pw" },
 	} {
 		var tries atomic.Int64
-		rdb.AddHook(trips(func() { tries.Add(1) }))
-		r := newRig(t, rdb, long)
+		r := newRig(t, server.Client(logIn, afterEachTrip(func() { tries.Add(1) })), long)
 		r.SetFallback(200 * time.Millisecond)
 		holdAsRedisson(t, admin, name)
 		waiter := r.queue(r.ctx, name)

@@ -67,7 +67,7 @@ func (c *conn) handOver() {
 		if f := c.feeds[name]; f != nil {
 			run := mailbox.Run[Message]{Messages: slices.Clone(rest[:n]), Size: size, Source: name.Text, Since: c.proven}
 			for _, s := range f.route.subs {
-				s.box.Put(run)
+				s.deliver(run)
 			}
 		}
 		rest = rest[n:]

@@ -23,9 +23,13 @@ type Message struct {
 }
 
 // Options describes a Subscription. The callbacks run in order on its mailbox.
-// All but OnMessage may be nil, and may panic.
+// They may panic, and may be nil as long as there is OnMessage or Wake.
 type Options struct {
 	OnMessage func(context.Context, Message)
+	// Wake, a channel of capacity 1, takes the place of OnMessage where it matters
+	// only that something may have been published. A message or a gap fills it at
+	// once, without passing through the mailbox.
+	Wake chan<- struct{}
 	// OnChange says that a name was added or removed, leaving count names.
 	OnChange func(ctx context.Context, name Name, added bool, count int)
 	OnPong   func(ctx context.Context, payload string)
@@ -152,7 +156,17 @@ func (s *Subscription) postChange(name Name, added bool) {
 	}
 }
 
+// deliver passes on messages. It never waits.
+func (s *Subscription) deliver(run mailbox.Run[Message]) {
+	if s.opts.Wake != nil {
+		poke(s.opts.Wake)
+		return
+	}
+	s.box.Put(run)
+}
+
 func (s *Subscription) postGap(gap redisbus.Gap) {
+	poke(s.opts.Wake)
 	if s.opts.OnGap != nil {
 		s.post(func(ctx context.Context) { s.opts.OnGap(ctx, gap) })
 	}

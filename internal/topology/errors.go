@@ -40,6 +40,23 @@ func Unsent(err error) bool {
 		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) || errors.Is(err, redis.ErrClosed)
 }
 
+// unsent marks an error that came before any command was sent, for [Unsent].
+func unsent(err error) error {
+	if Unsent(err) {
+		return err
+	}
+	return &net.OpError{Op: "dial", Err: err}
+}
+
+// breaksConnection reports whether err says that its connection has failed, or
+// leads to a server that is no longer master.
+func breaksConnection(err error) bool {
+	if isA[redis.Error](err) {
+		return HasCode(err, "READONLY")
+	}
+	return err != nil && !errors.Is(err, errUnconfirmed) && !errors.Is(err, errWaitRefused)
+}
+
 // HasCode reports whether err is a Redis error with the given code, such as
 // "OOM". Redis 6.2 buries the code of an error raised in a script.
 func HasCode(err error, code string) bool {

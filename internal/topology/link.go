@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -44,6 +45,7 @@ type Link struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	node      *redis.Client
+	trunk     *Link         // the Link that follows Sentinel: this one, unless it is a branch
 	options   redis.Options // before tuning
 	sentinel  bool
 	server    atomic.Pointer[string]    // under Sentinel, the address first reached
@@ -55,9 +57,26 @@ type Link struct {
 // Open returns a Link to node, which dials when first used. tune, if not nil,
 // adjusts the private client's options.
 func Open(node *redis.Client, tune func(*redis.Options)) *Link {
+	l := newLink(context.Background(), node, tune)
+	l.trunk = l
+	if l.sentinel {
+		l.watcher.Go(func() { l.watchMaster(node.Options().Network) })
+	}
+	return l
+}
+
+// Branch returns a Link to the same server that ends with l, and can also be
+// cut alone. It asks Sentinel nothing more than l does.
+func (l *Link) Branch(tune func(*redis.Options)) *Link {
+	branch := newLink(l.ctx, l.node, tune)
+	branch.trunk = l
+	return branch
+}
+
+func newLink(ctx context.Context, node *redis.Client, tune func(*redis.Options)) *Link {
 	from := node.Options()
 	l := &Link{node: node, sentinel: isFailover(node)}
-	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.options = redis.Options{
 		Network:                      from.Network,
 		Addr:                         from.Addr,
@@ -83,9 +102,6 @@ func Open(node *redis.Client, tune func(*redis.Options)) *Link {
 		tune(&options)
 	}
 	l.Client = redis.NewClient(&options)
-	if l.sentinel {
-		l.watcher.Go(func() { l.watchMaster(from.Network) })
-	}
 	return l
 }
 
@@ -123,12 +139,16 @@ func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	if l.sentinel && !l.confirm(conn, asked) {
+	if l.sentinel && !l.trunk.confirm(conn, asked) {
 		_ = conn.Close()
-		l.Cut(ErrMasterChanged)
+		l.trunk.Cut(ErrMasterChanged)
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ErrMasterChanged}
 	}
-	return &linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
+	linked := &linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}
+	if socket, ok := conn.(syscall.Conn); ok {
+		return checkableConn{linked, socket}, nil
+	}
+	return linked, nil
 }
 
 // reach dials the node. The caller's dialer may ignore its context, as
@@ -225,6 +245,13 @@ type linkConn struct {
 	link        *Link
 	detach      func() bool
 	readTimeout atomic.Int64 // a time.Duration, or 0 for none
+}
+
+// checkableConn lets go-redis see that the server has closed an idle socket,
+// before a command is sent on it.
+type checkableConn struct {
+	*linkConn
+	syscall.Conn
 }
 
 // SetReadDeadline sets a limit on silence, so that a long reply on a slow

@@ -53,8 +53,6 @@ func (t Topology) Private() (private Topology, release func()) {
 // seeds adds the nodes that the client knows to those that it started from,
 // which may all be gone by now.
 func (t Topology) seeds() []string {
-	noReload, cancel := context.WithCancel(context.Background())
-	cancel()
 	nodes, _ := t.Nodes(noReload) // none if the client has not been used
 	addrs := slices.Clone(t.cluster.Options().Addrs)
 	for _, node := range nodes {

@@ -45,19 +45,12 @@ type Replication struct {
 // one round trip. The command must be safe to repeat, and must write something
 // each time, since WAIT covers only its own connection's writes. go-redis does
 // not resend it.
-func (r Replication) Write(ctx context.Context, t Topology, key string, args ...any) (*redis.Cmd, error) {
+func (r Replication) Write(ctx context.Context, via Route, key string, args ...any) (*redis.Cmd, error) {
 	cmd := Once(ctx, args...)
-	node, err := t.NodeFor(ctx, key)
-	if err == nil {
-		err = r.write(ctx, node, cmd)
-	}
-	if Transient(err) {
-		t.Refresh()
-	}
-	return cmd.Cmd, err
+	return cmd.Cmd, via.reach(ctx, key, func(node, client *redis.Client) error { return r.write(ctx, node, client, cmd) })
 }
 
-func (r Replication) write(ctx context.Context, node *redis.Client, cmd OnceCmd) error {
+func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd OnceCmd) error {
 	var (
 		known  *replicaSet
 		want   = r.Replicas
@@ -68,12 +61,11 @@ func (r Replication) write(ctx context.Context, node *redis.Client, cmd OnceCmd)
 		want, survey = known.plan()
 	}
 
-	node = Bounded(node)
-	pipe := node.Pipeline() // pipelines have their own pool, which blocked commands cannot use up
+	pipe := client.Pipeline() // pipelines have their own pool, which blocked commands cannot use up
 	_ = pipe.Process(ctx, cmd)
 	var wait, info *redis.Cmd
 	if want > 0 {
-		wait = pipe.Do(ctx, "wait", want, max(min(waitTimeout, node.Options().ReadTimeout/2).Milliseconds(), 1))
+		wait = pipe.Do(ctx, "wait", want, max(min(waitTimeout, client.Options().ReadTimeout/2).Milliseconds(), 1))
 	}
 	if survey {
 		info = pipe.Do(ctx, "info", "replication")

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 // Topology finds nodes through the caller's client. A node is a *redis.Client
@@ -56,6 +58,22 @@ func (t Topology) NodeFor(ctx context.Context, key string) (*redis.Client, error
 		key = "{}" // go-redis would pick a random slot
 	}
 	return t.cluster.MasterForKey(ctx, key)
+}
+
+// noReload makes a Cluster client answer from the slot map that it has.
+var noReload = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// awaitNodeFor is NodeFor, but it returns as soon as ctx ends, even while the
+// first slot map is loading.
+func (t Topology) awaitNodeFor(ctx context.Context, key string) (*redis.Client, error) {
+	if node, err := t.NodeFor(noReload, key); err == nil {
+		return node, nil
+	}
+	return invoke.Await(ctx, func() (*redis.Client, error) { return t.NodeFor(context.WithoutCancel(ctx), key) })
 }
 
 // Masters asks for the current masters, and so also brings NodeFor up to date.
@@ -105,9 +123,19 @@ const replyTimeout = 5 * time.Second
 // Call runs fn on the caller's own connections. It never follows an ASK
 // redirect: work on a slot waits until its migration is over.
 func (t Topology) Call(ctx context.Context, key string, fn func(*redis.Client) error) error {
+	return t.reach(ctx, key, func(_, client *redis.Client) error { return fn(client) })
+}
+
+// Route is a way to the master for a key. Topology and Wires are Routes.
+type Route interface {
+	// reach is Call for a function that must know the node behind its client.
+	reach(ctx context.Context, key string, fn func(node, client *redis.Client) error) error
+}
+
+func (t Topology) reach(ctx context.Context, key string, fn func(node, client *redis.Client) error) error {
 	node, err := t.NodeFor(ctx, key)
 	if err == nil {
-		err = fn(Bounded(node))
+		err = fn(node, Bounded(node))
 	}
 	if Transient(err) {
 		t.Refresh()

@@ -59,7 +59,8 @@ type Event struct {
 	// they are the new master's.
 	Role Role
 	Addr string
-	// OldAddr is the master that a SwitchMaster replaces.
+	// OldAddr is the master that a SwitchMaster replaces. It equals Addr if the
+	// master moved away and back while the Watcher was cut off.
 	OldAddr string
 	// Detail is what follows the instance, such as "#quorum 2/2".
 	Detail string

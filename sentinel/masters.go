@@ -56,10 +56,14 @@ type master struct {
 // change nothing. An operator who monitors the name afresh resets its epoch;
 // then a majority wins, once it cannot be merely behind.
 func (m *master) learn(sentinel string, r report, sentinels int) (changed bool) {
+	_, heardBefore := m.latest[sentinel]
 	m.latest[sentinel] = r
 	if r.addr == m.addr {
+		// A higher epoch is a failover and a failback that went unseen, unless it
+		// only shows that the first sentinel to report was behind.
+		changed = r.epoch > m.epoch && (heardBefore || r.at.Sub(m.at) > settleTime)
 		m.epoch = max(m.epoch, r.epoch)
-		return false
+		return changed
 	}
 	agreeing := 0
 	for _, other := range m.latest {

@@ -80,6 +80,10 @@ func TestWhichReportWins(t *testing.T) {
 		{"3", "b", 1, 90, false}, // cut off from the others
 		{"1", "c", 0, 99, false}, // monitored afresh
 		{"2", "c", 0, 99, true},
+		{"4", "c", 3, 100, false}, // the first word of one that was ahead
+		{"1", "c", 5, 101, true},  // away and back, unseen
+		{"2", "c", 5, 101, false},
+		{"5", "c", 7, 200, true}, // the same, told by one that was out of reach
 	} {
 		r := report{addr: c.addr, epoch: c.epoch, at: start.Add(time.Duration(c.second) * time.Second)}
 		require.Equal(t, c.changed, m.learn(c.sentinel, r, 3), "report %d", i)

@@ -106,6 +106,19 @@ func TestFailoverAndBack(t *testing.T) {
 	require.Len(t, w.await(2, sentinel.SwitchMaster), 2)
 }
 
+func TestFailoverAndBackWhileCutOff(t *testing.T) {
+	t.Parallel()
+	deployment := redistest.StartSentinel(t, 1)
+	proxy := redistest.NewProxy(t, deployment.Addrs()[0])
+	w, master := watch(t, []string{proxy.Addr}, sentinel.Config{}), deployment.Master()
+	proxy.Partition()
+	deployment.Failover()
+	deployment.AwaitSettled()
+	deployment.Failover()
+	proxy.Heal()
+	w.requireOneSwitch(deployment.MasterName, master, master)
+}
+
 func TestSwitchWhileCutOffAndFirstAddressDead(t *testing.T) {
 	t.Parallel()
 	deployment := redistest.StartSentinel(t, 1)

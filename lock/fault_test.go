@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,7 +70,74 @@ func TestCancelledAcquireIsGivenBack(t *testing.T) {
 	require.EqualValues(t, 1, rdb.Exists(r.ctx, "a").Val(), "Redis did grant it")
 	cancel()
 	require.ErrorIs(t, redistest.Receive(t, result).err, context.Canceled)
+	proxy.Heal()
 	r.awaitFree(rdb, "a")
+}
+
+// No tombstone is needed, or could be left under this ACL, as the release waits for the reply.
+func TestAcquireCancelledOnASlowLinkIsGivenBackAfterItsReply(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	admin := server.Client()
+	require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "~a", "allchannels", "+@all").Err())
+	ctx, cancel := context.WithCancel(t.Context())
+	var armed atomic.Bool
+	r := newRig(t, server.Client(func(o *redis.Options) {
+		o.Username, o.Password = "app", "pw"
+		o.Dialer = wrapping(func(conn net.Conn) net.Conn { return &laggard{Conn: conn, armed: &armed, written: cancel} })
+	}), long)
+	require.NoError(t, r.acquire("a").Release(r.ctx))
+	armed.Store(true)
+	_, err := r.Acquire(ctx, "a")
+	require.ErrorIs(t, err, context.Canceled)
+	require.NoError(t, r.Close(r.ctx))
+	require.Contains(t, admin.Info(r.ctx, "commandstats").Val(), "cmdstat_hset:calls=2,", "Redis did grant it")
+	require.Zero(t, admin.DBSize(r.ctx).Val())
+}
+
+// laggard is a connection whose next script, once armed, is 200 ms late, as is
+// whatever follows it.
+type laggard struct {
+	net.Conn
+	armed   *atomic.Bool
+	written func()
+	order   sync.Mutex
+}
+
+func (l *laggard) Write(p []byte) (int, error) {
+	l.order.Lock()
+	if !bytes.Contains(p, []byte("evalsha")) || !l.armed.CompareAndSwap(true, false) {
+		defer l.order.Unlock()
+		return l.Conn.Write(p)
+	}
+	late := bytes.Clone(p)
+	time.AfterFunc(200*time.Millisecond, func() {
+		defer l.order.Unlock()
+		_ = l.SetWriteDeadline(time.Time{})
+		_, _ = l.Conn.Write(late) // the test fails without it
+	})
+	l.written()
+	return len(p), nil
+}
+
+func TestReleaseOnAReplacedMasterReachesTheNewOne(t *testing.T) {
+	t.Parallel()
+	old := redistest.Start(t)
+	next := old.AddReplica()
+	var master atomic.Pointer[redistest.Server]
+	master.Store(old)
+	r := newRig(t, old.Client(func(o *redis.Options) {
+		o.Dialer = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, master.Load().Addr)
+		}
+	}), long)
+	lease, promoted := r.acquire("a"), next.Client()
+	require.NoError(t, promoted.Do(r.ctx, "replicaof", "no", "one").Err())
+	require.NoError(t, lease.Release(r.ctx))
+	require.EqualValues(t, 1, promoted.Exists(r.ctx, "a").Val())
+	master.Store(next)
+	old.Kill()
+	r.awaitFree(promoted, "a")
 }
 
 func TestReleaseCutOffOnASilentLinkGoesOn(t *testing.T) {
@@ -335,8 +403,6 @@ func TestCloseEndsAnAcquireOnASilentLink(t *testing.T) {
 	swallowed := proxy.SwallowReply("eval")
 	result := r.start(context.Background(), "a")
 	redistest.Receive(t, swallowed)
-	proxy.Partition()
-	defer proxy.Heal()
 	ended, cancel := context.WithCancel(r.ctx)
 	cancel()
 	require.Error(t, r.Close(ended), "the lock is still to be given back")

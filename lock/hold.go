@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus"
+	"github.com/redisbus/redisbus/internal/topology"
 )
 
 var errTakenAway = fmt.Errorf("%w: Redis no longer has it for this holder", ErrLeaseLost)
@@ -21,7 +22,7 @@ type hold struct {
 	locker       *Locker
 	name, holder string
 	token        int64
-	unanswered   bool          // as its claim was
+	unanswered   bool          // a request to acquire it may yet reach Redis
 	counting     chan struct{} // full while the hold count is being written
 
 	mu        sync.Mutex
@@ -40,15 +41,17 @@ func (l *Locker) safeUntil(sent time.Time) time.Time {
 
 func (l *Locker) renewalAt(sent time.Time) time.Time { return sent.Add(l.cfg.Lease / 3) }
 
-func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error) {
-	h := &hold{locker: l, name: c.name, holder: c.holder, token: g.reply, unanswered: c.unanswered, counting: make(chan struct{}, 1), safeUntil: l.safeUntil(g.sent)}
+// begin starts the hold, once Redis has granted the lock.
+func (h *hold) begin(g grant) error {
+	l := h.locker
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closing.Err() != nil {
-		return nil, redisbus.ErrClosed
+		return redisbus.ErrClosed
 	}
+	h.token, h.safeUntil = g.reply, l.safeUntil(g.sent)
 	l.holds[h] = struct{}{}
 	l.acquired.Add(1)
 	due := l.renewalAt(g.sent)
@@ -56,7 +59,7 @@ func (l *Locker) newHold(ctx context.Context, c *claim, g grant) (*Lease, error)
 		due = h.safeUntil
 	}
 	h.timer = time.AfterFunc(time.Until(due), h.tend)
-	return h.newLease(ctx), nil
+	return nil
 }
 
 func (h *hold) newLease(ctx context.Context) *Lease {
@@ -101,11 +104,13 @@ func (h *hold) exit(lease *Lease) (last bool, err error) {
 func (h *hold) recount(ctx context.Context) error {
 	select {
 	case h.counting <- struct{}{}:
-		defer func() { <-h.counting }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	var lost bool
+	var (
+		lost        bool
+		interrupted *topology.InterruptedError
+	)
 	err := h.locker.persist(ctx, time.Now().Add(tryPatience), func() error {
 		h.mu.Lock()
 		count := len(h.leases)
@@ -115,8 +120,14 @@ func (h *hold) recount(ctx context.Context) error {
 		}
 		held, err := h.locker.evalHeld(ctx, unconfirmed, recountScript, h.name, h.holder, count)
 		lost = !held && err == nil
+		interrupted, _ = errors.AsType[*topology.InterruptedError](err)
 		return err
 	})
+	if interrupted == nil {
+		<-h.counting
+	} else { // the next count must not overtake this one
+		h.locker.background(func() { interrupted.Answered(); <-h.counting })
+	}
 	if lost && errors.Is(h.end(errTakenAway), ErrLeaseLost) { // and not just released meanwhile
 		return errTakenAway
 	}

@@ -71,7 +71,8 @@ func (l *Locker) checkName(name string) error {
 	return nil
 }
 
-// unconfirmed is for writes that a failover may undo without harm.
+// unconfirmed is for writes that a failover may undo without harm, or that
+// cannot be repeated until they are confirmed.
 var unconfirmed = topology.Replication{Replicas: -1}
 
 // eval sends a script once, with the lock as its first key. rest has its other
@@ -99,10 +100,10 @@ func (l *Locker) evalHeld(ctx context.Context, via topology.Replication, script 
 
 // release frees a lock. If a request to acquire it may still be on its way, it
 // leaves a tombstone that refuses that request.
-func (l *Locker) release(ctx context.Context, name, holder string, unanswered bool) (held bool, err error) {
+func (l *Locker) release(ctx context.Context, via topology.Replication, name, holder string, unanswered bool) (*redis.Cmd, error) {
 	args := []any{holder, channelOf(name), l.sharded(name)}
 	if unanswered {
 		args = append(args, tombstoneOf(name, holder), tombstoneLife.Milliseconds())
 	}
-	return l.evalHeld(ctx, unconfirmed, releaseScript, name, args...)
+	return l.eval(ctx, via, releaseScript, 1, name, args...)
 }

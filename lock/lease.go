@@ -26,7 +26,7 @@ type leaseKey struct {
 // mark returns a context that re-enters the lock and has its token.
 func (l *Lease) mark(ctx context.Context) context.Context {
 	ctx = context.WithValue(ctx, leaseKey{l.hold.locker, l.hold.name}, l)
-	return context.WithValue(ctx, tokenKey{}, l.Token())
+	return context.WithValue(ctx, tokenKey{}, l)
 }
 
 // Context ends before the lock can lapse, with a tenth of the lease to spare.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -261,4 +263,35 @@ func TestReenteringALostLockFails(t *testing.T) {
 		require.ErrorIs(t, causeOf(t, lease), lock.ErrLeaseLost)
 		require.False(t, r.inspect("a").Held())
 	})
+}
+
+func TestTheManualsACLIsEnough(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/lock.md")
+	require.NoError(t, err)
+	var command []any
+	for word := range strings.FieldsSeq(regexp.MustCompile("ACL SETUSER[^`]+").FindString(string(page))) {
+		command = append(command, word)
+	}
+	server := redistest.Start(t)
+	server.AddReplica()
+	admin := server.Client()
+	require.NoError(t, admin.Do(t.Context(), command...).Err())
+	proxy := redistest.NewProxy(t, server.Addr)
+	rdb := proxy.Client(func(o *redis.Options) { o.Username, o.Password = "locker", "secret" })
+	r := newRig(t, rdb, lock.Config{Lease: time.Hour, Fencing: true})
+	r.SetLinger(time.Millisecond)
+
+	proxy.DropReply("eval")
+	lease := r.acquire("stock:1")
+	waiter := r.queue(r.ctx, "stock:1")
+	redistest.Eventually(t, "the waiter to subscribe", func() bool { return len(admin.PubSubChannels(r.ctx, "*").Val()) == 1 })
+	require.NoError(t, r.Do(lease.Context(), "stock:1", func(context.Context) error { return nil }))
+	require.NoError(t, lease.Release(r.ctx))
+	require.EqualValues(t, 2, granted(t, waiter).Token())
+	require.True(t, r.inspect("stock:1").Held())
+	_, err = r.ForceRelease(r.ctx, "stock:1")
+	require.NoError(t, err)
+	redistest.Eventually(t, "the line to unsubscribe", func() bool { return len(admin.PubSubChannels(r.ctx, "*").Val()) == 0 })
+	require.Empty(t, admin.ACLLog(r.ctx, 10).Val())
 }

@@ -57,9 +57,9 @@ type Config struct {
 	// Fencing gives each acquisition a [Lease.Token]. Its counter, one key for
 	// each name, stays in Redis for ever.
 	Fencing bool
-	// Replicas is how many must confirm an acquisition or a renewal. The default
-	// is all that the master has, and -1 means none. A missing replica holds up
-	// renewals for 15 s, so a lock with a Lease under about 27 s is then lost.
+	// Replicas is how many must confirm an acquisition, a renewal or a release.
+	// The default is all that the master has, and -1 means none. A missing replica
+	// holds up renewals for 15 s, so a Lease under about 27 s is then lost.
 	Replicas int
 	// Logger defaults to warnings and errors on stderr.
 	Logger *zap.Logger
@@ -74,6 +74,7 @@ type Locker struct {
 	confirmed topology.Replication
 	hub       *subscriber.Hub
 	fallback  time.Duration
+	linger    time.Duration
 	id        string
 	closing   context.Context
 	close     context.CancelFunc
@@ -106,6 +107,7 @@ func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 		confirmed: topology.Replication{Replicas: cfg.Replicas, Log: cfg.Logger},
 		hub:       subscriber.New(t, subscriber.Config{Log: cfg.Logger}),
 		fallback:  fallbackInterval,
+		linger:    lingerTime,
 		id:        rand.Text(),
 		holds:     map[*hold]struct{}{},
 		lines:     map[string]*line{},
@@ -145,8 +147,10 @@ type tokenKey struct{}
 // Token returns the [Lease.Token] of the innermost [Locker.Do] or
 // [Lease.Context] that ctx comes from, or 0.
 func Token(ctx context.Context) int64 {
-	token, _ := ctx.Value(tokenKey{}).(int64)
-	return token
+	if lease, ok := ctx.Value(tokenKey{}).(*Lease); ok {
+		return lease.Token()
+	}
+	return 0
 }
 
 // State is a lock as Redis has it. It is zero for a free lock.
@@ -193,11 +197,11 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 	if err := cmp.Or(ctx.Err(), l.checkName(name)); err != nil {
 		return false, failed("force release", name, err)
 	}
-	held, err := l.release(ctx, name, "", false)
+	cmd, err := l.release(ctx, unconfirmed, name, "", false)
 	if err != nil && !topology.Unsent(err) {
-		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, cmp.Or(ctx.Err(), err))
+		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, err)
 	}
-	return held, failed("force release", name, err)
+	return cmd.Val() == int64(1), failed("force release", name, err)
 }
 
 // Close ends every wait and every Lease's context with [redisbus.ErrClosed], stops

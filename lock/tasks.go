@@ -10,7 +10,7 @@ import (
 	"github.com/redisbus/redisbus/internal/topology"
 )
 
-// ended is a context that has ended, which makes a Close not wait.
+// ended is a context that has ended, for a call that must not wait.
 var ended = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()

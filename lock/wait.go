@@ -14,9 +14,9 @@ import (
 // freed without a message.
 const fallbackInterval = 2 * time.Second
 
-// lingerTime is how long an empty line stays subscribed, since a lock that was
-// contended is likely to be so again.
-const lingerTime = 200 * time.Millisecond
+// lingerTime is how long, at most, an empty line stays subscribed, since a lock
+// that was contended is likely to be so again.
+const lingerTime = time.Second
 
 // line is the callers in this process who wait for one lock. Only the first of
 // them talks to Redis, so a release costs one attempt for each process.
@@ -44,7 +44,7 @@ func (l *Locker) join(name string) *line {
 	ln := l.lines[name]
 	if ln == nil {
 		ln = &line{turn: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
-		ln.linger = time.AfterFunc(lingerTime, func() { l.disband(name, ln) })
+		ln.linger = time.AfterFunc(l.linger, func() { l.disband(name, ln) })
 		l.lines[name] = ln
 	}
 	ln.waiters++
@@ -56,16 +56,17 @@ func (l *Locker) leave(ln *line) {
 	defer l.mu.Unlock()
 	if ln.waiters--; ln.waiters == 0 {
 		ln.nextTry = time.Time{} // it will be out of date when the next waiter comes
-		ln.linger.Reset(lingerTime)
 	}
 }
 
-// disband ends a line if it is empty.
+// disband ends a line if it is empty, and else looks again later.
 func (l *Locker) disband(name string, ln *line) {
 	l.mu.Lock()
-	empty := ln.waiters == 0 && l.lines[name] == ln
+	empty := ln.waiters == 0
 	if empty {
 		delete(l.lines, name)
+	} else {
+		ln.linger.Reset(l.linger)
 	}
 	l.mu.Unlock()
 	if empty && ln.sub != nil {

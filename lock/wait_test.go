@@ -104,19 +104,39 @@ func TestReleaseWakesOneWaiter(t *testing.T) {
 	require.EqualValues(t, 6+1+2*waiters, count.Load(), "no attempt was in vain")
 }
 
-func TestEmptyLineServesTheNextWaiterAndThenUnsubscribes(t *testing.T) {
-	eachRig(t, long, func(t *testing.T, r *rig, rdb *redis.Client) {
-		const channel = "redisson_lock__channel:{a}"
-		handOver := func() {
-			lease := r.acquire("a")
-			waiter := r.queue(r.ctx, "a")
-			require.NoError(t, lease.Release(r.ctx))
-			require.NoError(t, granted(t, waiter).Release(r.ctx))
-		}
-		for range 2 {
-			handOver()
-			handOver()
-			redistest.Eventually(t, "the line to unsubscribe", func() bool { return rdb.PubSubNumSub(r.ctx, channel).Val()[channel] == 0 })
+// handOver passes the lock "a" to a waiter, who releases it.
+func (r *rig) handOver(rdb *redis.Client) {
+	r.t.Helper()
+	lease := r.acquire("a")
+	waiter := r.queue(r.ctx, "a")
+	r.awaitSubscribers(rdb, 1)
+	require.NoError(r.t, lease.Release(r.ctx))
+	require.NoError(r.t, granted(r.t, waiter).Release(r.ctx))
+}
+
+func (r *rig) awaitSubscribers(rdb *redis.Client, n int64) {
+	r.t.Helper()
+	const channel = "redisson_lock__channel:{a}"
+	redistest.Eventually(r.t, "the subscribers", func() bool { return rdb.PubSubNumSub(r.ctx, channel).Val()[channel] == n })
+}
+
+func TestEmptyLineServesTheNextWaiter(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client()
+	r := newRig(t, rdb, long)
+	r.SetLinger(time.Hour)
+	for range 5 {
+		r.handOver(rdb)
+	}
+	require.Contains(t, rdb.Info(r.ctx, "commandstats").Val(), "cmdstat_subscribe:calls=1,")
+}
+
+func TestEmptyLineUnsubscribes(t *testing.T) {
+	eachRig(t, long, func(_ *testing.T, r *rig, rdb *redis.Client) {
+		r.SetLinger(time.Millisecond)
+		for range 5 {
+			r.handOver(rdb)
+			r.awaitSubscribers(rdb, 0)
 		}
 	})
 }
@@ -152,6 +172,7 @@ func TestEmptyLineForgetsWhenTheLastLeaseWouldEnd(t *testing.T) {
 	server := redistest.Start(t)
 	admin := server.Client()
 	r, count := countedRig(t, server, long)
+	r.SetLinger(time.Hour)
 	holdAsRedisson(t, admin, "a")
 	ctx, cancel := context.WithCancel(r.ctx)
 	impatient := r.queue(ctx, "a")

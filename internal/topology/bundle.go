@@ -2,20 +2,21 @@ package topology
 
 import (
 	"context"
-	"sync"
 	"time"
 
+	"github.com/jackc/puddle/v2"
 	"github.com/redis/go-redis/v9"
 )
 
-// bundle is the wires to one server. Cutting its trunk closes them all.
+// leastWires leaves room for a retry beside a call that hangs, however small
+// the caller's pool.
+const leastWires = 10
+
+// bundle is the wires to one server.
 type bundle struct {
 	node  *redis.Client
-	trunk *Link         // every wire is a branch of it
-	turns chan struct{} // has a token for each wire that is lent or being opened
-
-	mu   sync.Mutex
-	idle []*Link
+	trunk *Link // dials the wires, and closes them all when it is cut
+	wires *puddle.Pool[*wire]
 
 	// The lock of the Wires guards these.
 	calls int
@@ -24,122 +25,90 @@ type bundle struct {
 }
 
 func newBundle(node *redis.Client) *bundle {
-	b := &bundle{node: node, trunk: Open(node, nil), turns: make(chan struct{}, node.Options().PoolSize)}
-	context.AfterFunc(b.trunk.ctx, func() {
-		b.trunk.Close()
-		b.closeIdle()
+	from := Bounded(node).Options()
+	trunk := Open(node, func(o *redis.Options) {
+		o.Protocol = 2 // so that the server sends nothing unasked
+		o.DialTimeout, o.ReadTimeout, o.WriteTimeout = from.DialTimeout, from.ReadTimeout, from.WriteTimeout
 	})
-	return b
+	wires, _ := puddle.NewPool(&puddle.Config[*wire]{ // it refuses only a size under 1
+		Constructor: func(context.Context) (*wire, error) { return dialWire(trunk) },
+		Destructor:  (*wire).close,
+		MaxSize:     int32(max(from.PoolSize, leastWires)),
+	})
+	context.AfterFunc(trunk.ctx, func() {
+		trunk.Close()
+		wires.Close()
+	})
+	return &bundle{node: node, trunk: trunk, wires: wires}
 }
 
-// lend runs fn on a wire, which it cuts if ctx ends meanwhile.
+// lend runs fn on a wire, and interrupts it if ctx ends meanwhile.
 func (b *bundle) lend(ctx context.Context, fn func(node, client *redis.Client) error) error {
-	wire, err := b.take(ctx)
+	loan, err := b.borrow(ctx)
 	if err != nil {
 		return unsent(err)
 	}
-	defer b.putBack(wire)
-	disarm := context.AfterFunc(ctx, func() { wire.Cut(ctx.Err()) })
-	err = fn(b.node, wire.Client)
+	w := loan.Value()
+	disarm := context.AfterFunc(ctx, w.socket.interrupt)
+	err = fn(b.node, w.client)
+	cutOff := breaksConnection(err) && !Unsent(err)
 	switch {
 	case !disarm():
-		wire.Cut(ctx.Err()) // here too, so that it is not lent again
+		if interruption := salvage(ctx, loan); cutOff {
+			return interruption
+		}
 	case breaksConnection(err):
-		wire.Cut(err)
-		b.closeIdle() // or a silent network would cost a timeout for each
+		loan.Destroy()
+		b.wires.Reset() // or a silent network would cost a timeout for each wire
+		if cause := context.Cause(b.trunk.ctx); cutOff && cause != nil {
+			return cause
+		}
+	default:
+		loan.Release()
 	}
 	return err
 }
 
-func (b *bundle) take(ctx context.Context) (*Link, error) {
-	if err := b.awaitTurn(ctx); err != nil {
-		return nil, err
+// borrow waits for a wire. A dial goes on if ctx ends, and serves a later call.
+func (b *bundle) borrow(ctx context.Context) (*puddle.Resource[*wire], error) {
+	if loan, err := b.wires.TryAcquire(ctx); err == nil { // which needs no timer
+		return loan, nil
 	}
-	if wire := b.popIdle(); wire != nil {
-		return wire, nil
+	options := b.node.Options()
+	waiting, cancel := context.WithTimeout(ctx, options.PoolTimeout+options.DialTimeout)
+	defer cancel()
+	loan, err := b.wires.Acquire(waiting)
+	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
+		return nil, redis.ErrPoolTimeout
 	}
-	return b.connect(ctx)
+	return loan, err
 }
 
-func (b *bundle) awaitTurn(ctx context.Context) error {
-	select {
-	case b.turns <- struct{}{}: // which needs no timer
-		return nil
-	default:
-	}
-	select {
-	case b.turns <- struct{}{}:
-		return nil
-	case <-time.After(b.node.Options().PoolTimeout):
-		return redis.ErrPoolTimeout
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// connect opens a wire. If ctx ends it goes on, and keeps the wire for a later
-// call, or callers whose deadline is shorter than a handshake would never get one.
-func (b *bundle) connect(ctx context.Context) (*Link, error) {
-	from := Bounded(b.node).Options()
-	wire := b.trunk.Branch(func(o *redis.Options) {
-		o.ReadTimeout, o.WriteTimeout = from.ReadTimeout, from.WriteTimeout
-		o.ConnMaxIdleTime, o.ConnMaxLifetime = from.ConnMaxIdleTime, from.ConnMaxLifetime
-	})
-	greeted := make(chan error)
+// salvage makes an interrupted wire fit for use again, in the background.
+func salvage(ctx context.Context, loan *puddle.Resource[*wire]) *InterruptedError {
+	answered := make(chan bool, 1)
 	go func() {
-		if err := wire.Client.Ping(wire.ctx).Err(); err != nil && !HasCode(err, "NOPERM") {
-			wire.Cut(err)
-		}
-		select {
-		case greeted <- context.Cause(wire.ctx):
-		case <-ctx.Done():
-			b.putBack(wire)
+		w := loan.Value()
+		err := w.drain()
+		if answered <- err == nil; err == nil && w.logIn() == nil {
+			loan.Release()
+		} else {
+			loan.Destroy()
 		}
 	}()
-	select {
-	case err := <-greeted:
-		if err != nil {
-			b.putBack(wire)
-			return nil, err
-		}
-		return wire, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return &InterruptedError{cause: ctx.Err(), answered: answered}
 }
 
-// putBack ends a turn, and keeps its wire unless that has been cut.
-func (b *bundle) putBack(wire *Link) {
-	b.mu.Lock()
-	sound := wire.ctx.Err() == nil && b.trunk.ctx.Err() == nil
-	if sound {
-		b.idle = append(b.idle, wire)
-	}
-	b.mu.Unlock()
-	if !sound {
-		wire.Close()
-	}
-	<-b.turns
+// InterruptedError is the error of a call whose context ended while its command may
+// have been on its way to Redis.
+type InterruptedError struct {
+	cause    error
+	answered <-chan bool
 }
 
-func (b *bundle) popIdle() *Link {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	last := len(b.idle) - 1
-	if last < 0 {
-		return nil
-	}
-	wire := b.idle[last]
-	b.idle = b.idle[:last]
-	return wire
-}
+func (i *InterruptedError) Error() string { return i.cause.Error() }
+func (i *InterruptedError) Unwrap() error { return i.cause }
 
-func (b *bundle) closeIdle() {
-	b.mu.Lock()
-	idle := b.idle
-	b.idle = nil
-	b.mu.Unlock()
-	for _, wire := range idle {
-		wire.Close()
-	}
-}
+// Answered waits for the reply, and reports whether it came. If not, the command
+// may still reach Redis later. Call it once.
+func (i *InterruptedError) Answered() bool { return <-i.answered }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 )
 
 const (
+	// dialTimeout bounds a dial, unless a Link is tuned otherwise.
 	dialTimeout = 2 * time.Second
 
 	// lingerTimeout bounds a dial that goes on after its caller has left.
@@ -45,8 +47,8 @@ type Link struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	node      *redis.Client
-	trunk     *Link         // the Link that follows Sentinel: this one, unless it is a branch
 	options   redis.Options // before tuning
+	tuned     redis.Options
 	sentinel  bool
 	server    atomic.Pointer[string]    // under Sentinel, the address first reached
 	confirmed atomic.Pointer[time.Time] // when Sentinel last named that server
@@ -57,26 +59,9 @@ type Link struct {
 // Open returns a Link to node, which dials when first used. tune, if not nil,
 // adjusts the private client's options.
 func Open(node *redis.Client, tune func(*redis.Options)) *Link {
-	l := newLink(context.Background(), node, tune)
-	l.trunk = l
-	if l.sentinel {
-		l.watcher.Go(func() { l.watchMaster(node.Options().Network) })
-	}
-	return l
-}
-
-// Branch returns a Link to the same server that ends with l, and can also be
-// cut alone. It asks Sentinel nothing more than l does.
-func (l *Link) Branch(tune func(*redis.Options)) *Link {
-	branch := newLink(l.ctx, l.node, tune)
-	branch.trunk = l
-	return branch
-}
-
-func newLink(ctx context.Context, node *redis.Client, tune func(*redis.Options)) *Link {
 	from := node.Options()
 	l := &Link{node: node, sentinel: isFailover(node)}
-	l.ctx, l.cancel = context.WithCancelCause(ctx)
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	l.options = redis.Options{
 		Network:                      from.Network,
 		Addr:                         from.Addr,
@@ -91,17 +76,20 @@ func newLink(ctx context.Context, node *redis.Client, tune func(*redis.Options))
 		StreamingCredentialsProvider: from.StreamingCredentialsProvider,
 		OnConnect:                    from.OnConnect,
 		Dialer:                       l.dial,
+		DialTimeout:                  dialTimeout,
 		DialerRetries:                1,
 		MaxRetries:                   -1,
 		PipelinePoolSize:             -1,
 		DisableIdentity:              true,
 		MaintNotificationsConfig:     &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
-	options := l.options
-	if tune != nil {
-		tune(&options)
+	if l.tuned = l.options; tune != nil {
+		tune(&l.tuned)
 	}
-	l.Client = redis.NewClient(&options)
+	l.Client = redis.NewClient(&l.tuned)
+	if l.sentinel {
+		l.watcher.Go(func() { l.watchMaster(from.Network) })
+	}
 	return l
 }
 
@@ -139,16 +127,12 @@ func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	if l.sentinel && !l.trunk.confirm(conn, asked) {
+	if l.sentinel && !l.confirm(conn, asked) {
 		_ = conn.Close()
-		l.trunk.Cut(ErrMasterChanged)
+		l.Cut(ErrMasterChanged)
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ErrMasterChanged}
 	}
-	linked := &linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}
-	if socket, ok := conn.(syscall.Conn); ok {
-		return checkableConn{linked, socket}, nil
-	}
-	return linked, nil
+	return checkable(&linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, conn), nil
 }
 
 // reach dials the node. The caller's dialer may ignore its context, as
@@ -157,7 +141,7 @@ func (l *Link) reach(ctx context.Context, network, addr string) (net.Conn, error
 	if l.ctx.Err() != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: context.Cause(l.ctx)}
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, l.tuned.DialTimeout, os.ErrDeadlineExceeded)
 	defer cancel()
 	defer context.AfterFunc(l.ctx, cancel)()
 
@@ -178,7 +162,7 @@ func (l *Link) reach(ctx context.Context, network, addr string) (net.Conn, error
 	}()
 	select {
 	case <-ctx.Done():
-		return nil, &net.OpError{Op: "dial", Net: network, Err: ctx.Err()}
+		return nil, &net.OpError{Op: "dial", Net: network, Err: context.Cause(ctx)}
 	case r := <-dialed:
 		return r.conn, r.err
 	}
@@ -233,11 +217,39 @@ func (l *Link) isReplica(conn net.Conn) bool {
 	defer context.AfterFunc(l.ctx, func() { _ = conn.Close() })()
 	options := l.options
 	options.Protocol, options.ReadTimeout = 2, dialTimeout
-	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return conn, nil }
-	client := redis.NewClient(&options)
+	client := clientOn(conn, options)
 	defer client.Close()
 	hello := redis.NewMapStringInterfaceCmd(l.ctx, "hello", options.Protocol)
 	return client.Process(l.ctx, hello) == nil && hello.Val()["role"] == "replica"
+}
+
+// errHungUp says that the server had closed a connection before it was used.
+var errHungUp = errors.New("the server has closed the connection")
+
+// clientOn returns a client that has conn, and never another connection.
+func clientOn(conn net.Conn, options redis.Options) *redis.Client {
+	var given atomic.Bool
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) {
+		if given.Swap(true) {
+			return nil, unsent(errHungUp)
+		}
+		return conn, nil
+	}
+	return redis.NewClient(&options)
+}
+
+// checkable returns a wrapper of conn that still lets go-redis see, before it
+// sends a command, that the server has hung up.
+func checkable(wrapper, conn net.Conn) net.Conn {
+	raw, ok := conn.(syscall.Conn)
+	if !ok {
+		return wrapper
+	}
+	type system = syscall.Conn
+	return struct {
+		net.Conn
+		system
+	}{wrapper, raw}
 }
 
 type linkConn struct {
@@ -245,13 +257,6 @@ type linkConn struct {
 	link        *Link
 	detach      func() bool
 	readTimeout atomic.Int64 // a time.Duration, or 0 for none
-}
-
-// checkableConn lets go-redis see that the server has closed an idle socket,
-// before a command is sent on it.
-type checkableConn struct {
-	*linkConn
-	syscall.Conn
 }
 
 // SetReadDeadline sets a limit on silence, so that a long reply on a slow

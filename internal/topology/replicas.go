@@ -61,7 +61,7 @@ func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd 
 		want, survey = known.plan()
 	}
 
-	pipe := client.Pipeline() // pipelines have their own pool, which blocked commands cannot use up
+	pipe := client.Pipeline() // in the caller's client, these have a pool that blocked commands cannot use up
 	_ = pipe.Process(ctx, cmd)
 	var wait, info *redis.Cmd
 	if want > 0 {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -9,11 +10,11 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Wires is a Route that lends each call a private connection, a wire, and cuts
-// it if the call's context ends. So a call does its own I/O and still returns
-// promptly, which on the caller's pool would take a second goroutine.
+// Wires is a Route that lends each call a private connection, a wire. A call
+// does its own I/O, and still returns an [InterruptedError] as soon as its context
+// ends. On the caller's pool that would take a second goroutine.
 //
-// A node has at most its client's PoolSize wires, with that client's timeouts.
+// A node's client sets the number of its wires, by PoolSize, and their timeouts.
 type Wires struct {
 	topology  Topology
 	idleLimit time.Duration // a node's wires are closed after one to two of these without a call
@@ -51,7 +52,9 @@ func (w *Wires) reach(ctx context.Context, key string, fn func(node, client *red
 	} else {
 		b := w.enter(node)
 		defer w.leave(b)
-		err = b.lend(ctx, fn)
+		if err = b.lend(ctx, fn); errors.Is(err, errHungUp) { // the next wire is new
+			err = b.lend(ctx, fn)
+		}
 	}
 	if Transient(err) {
 		w.topology.Refresh()

@@ -3,8 +3,13 @@ package topology
 import (
 	"context"
 	"crypto/tls"
+	"errors"
+	"math/rand/v2"
 	"net"
+	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,11 +34,11 @@ func do(ctx context.Context, w *Wires, args ...any) (*redis.Cmd, error) {
 	return Replication{Replicas: -1}.Write(ctx, w, "key", args...)
 }
 
-func clientID(t *testing.T, w *Wires) any {
+func requireEcho(t *testing.T, w *Wires, text string) {
 	t.Helper()
-	cmd, err := do(redistest.Context(t), w, "client", "id")
+	cmd, err := do(t.Context(), w, "echo", text)
 	require.NoError(t, err)
-	return cmd.Val()
+	require.Equal(t, text, cmd.Val())
 }
 
 // block starts a call that lasts until something is pushed to a list, and
@@ -51,78 +56,154 @@ func block(ctx context.Context, t *testing.T, w *Wires, list string) <-chan erro
 	return done
 }
 
-func TestEndedContextCutsOnlyItsOwnWire(t *testing.T) {
+func interruptionOf(t *testing.T, err error) *InterruptedError {
+	t.Helper()
+	var interruption *InterruptedError
+	require.ErrorAs(t, err, &interruption)
+	return interruption
+}
+
+// dials counts the connections that a client makes.
+func dials(count *atomic.Int64) func(*redis.Options) {
+	return func(o *redis.Options) {
+		dial := redis.NewDialer(o)
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			count.Add(1)
+			return dial(ctx, network, addr)
+		}
+	}
+}
+
+func TestEndedContextInterruptsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Start(t).Client()
 	w := newWires(t, rdb)
 	ctx, cancel := context.WithCancel(t.Context())
-	cut, spared := block(ctx, t, w, "a"), block(t.Context(), t, w, "b")
-	idle := clientID(t, w)
+	interrupted, spared := block(ctx, t, w, "a"), block(t.Context(), t, w, "b")
+	redistest.Eventually(t, "both to block", func() bool { return strings.Count(rdb.ClientList(t.Context()).Val(), "cmd=blpop") == 2 })
 	cancel()
-	require.Error(t, redistest.Receive(t, cut))
-	require.Equal(t, idle, clientID(t, w))
-	require.NoError(t, rdb.LPush(t.Context(), "b", "x").Err())
+	err := redistest.Receive(t, interrupted)
+	require.ErrorIs(t, err, context.Canceled)
+	require.False(t, Unsent(err))
+
+	require.NoError(t, errors.Join(rdb.LPush(t.Context(), "a", "x").Err(), rdb.LPush(t.Context(), "b", "x").Err()))
 	require.NoError(t, redistest.Receive(t, spared))
+	require.True(t, interruptionOf(t, err).Answered())
 }
 
-func TestWireOutlivesARefusalAndItsCallsContext(t *testing.T) {
+func TestInterruptionOnASilentLinkIsNotAnswered(t *testing.T) {
 	t.Parallel()
-	w := newWires(t, redistest.Start(t).Client())
-	id := clientID(t, w)
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
+	w := newWires(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = 2 * time.Second }))
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := do(ctx, w, "nonsense")
-	require.ErrorContains(t, err, "unknown command")
-	cancel()
-	require.Equal(t, id, clientID(t, w))
+	swallowed := proxy.SwallowReply("echo")
+	go func() { <-swallowed; cancel() }()
+	_, err := do(ctx, w, "echo", "x")
+	require.False(t, interruptionOf(t, err).Answered())
+	requireEcho(t, w, "y")
 }
 
-func TestWiresAreBoundedByThePoolSize(t *testing.T) {
+// Calls are interrupted while they write, while they wait, and inside a reply.
+func TestNoCallGetsAnothersReply(t *testing.T) {
 	t.Parallel()
-	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout = 2, 50*time.Millisecond })
+	secure, _ := redistest.StartTLS(t)
+	for _, server := range []*redistest.Server{redistest.Start(t), secure} {
+		w, random := newWires(t, server.Client()), rand.New(rand.NewPCG(1, 2))
+		for i := range 300 {
+			text := strings.Repeat(strconv.Itoa(i)+"\r\n", 1<<random.IntN(15))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.Int64N(int64(time.Millisecond))))
+			if cmd, err := do(ctx, w, "echo", text); err == nil {
+				require.Equal(t, text, cmd.Val())
+			} else {
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+			}
+			cancel()
+			requireEcho(t, w, "after "+strconv.Itoa(i))
+		}
+	}
+}
+
+func TestInterruptionsAndRefusalsCostNoConnection(t *testing.T) {
+	t.Parallel()
+	secure, _ := redistest.StartTLS(t)
+	for _, server := range []*redistest.Server{redistest.Start(t), secure} {
+		var dialed atomic.Int64
+		admin, w := server.Client(), newWires(t, server.Client(dials(&dialed), func(o *redis.Options) { o.PoolSize = 1 }))
+		for range 2 * leastWires {
+			ctx, cancel := context.WithCancel(t.Context())
+			done := block(ctx, t, w, "a")
+			redistest.Eventually(t, "the call to block", func() bool { return strings.Contains(admin.Info(t.Context(), "clients").Val(), "blocked_clients:1") })
+			cancel()
+			interruption := interruptionOf(t, redistest.Receive(t, done))
+			require.NoError(t, admin.LPush(t.Context(), "a", "x").Err())
+			require.True(t, interruption.Answered())
+			_, err := do(t.Context(), w, "nonsense")
+			require.ErrorContains(t, err, "unknown command")
+		}
+		require.LessOrEqual(t, dialed.Load(), int64(leastWires))
+	}
+}
+
+func TestCallsWaitForAWireWhenAllAreLent(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout, o.DialTimeout = 1, time.Second, time.Second })
 	w := newWires(t, rdb)
-	first := block(t.Context(), t, w, "a")
-	block(t.Context(), t, w, "b")
+	for range leastWires {
+		block(t.Context(), t, w, "a")
+	}
 	_, err := do(t.Context(), w, "ping")
 	require.ErrorIs(t, err, redis.ErrPoolTimeout)
 
-	require.NoError(t, rdb.LPush(t.Context(), "a", "x").Err())
-	require.NoError(t, redistest.Receive(t, first))
-	clientID(t, w)
-}
-
-func TestCallWaitingForAWireEndsWithItsContext(t *testing.T) {
-	t.Parallel()
-	w := newWires(t, redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout = 1, time.Hour }))
-	block(t.Context(), t, w, "a")
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	_, err := do(ctx, w, "ping")
+	_, err = do(ctx, w, "ping")
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.True(t, Unsent(err))
+
+	require.NoError(t, rdb.LPush(t.Context(), "a", "x").Err())
+	requireEcho(t, w, "x")
 }
 
-func TestHandshakeGoesOnForTheNextCall(t *testing.T) {
+func TestSlowDialOutlastsItsCallerAndServesTheNext(t *testing.T) {
 	t.Parallel()
 	var (
 		ctx, cancel = context.WithCancel(t.Context())
 		left        = make(chan struct{})
-		greetings   = make(chan struct{}, 2)
+		allowed     atomic.Int64 // a time.Duration
 	)
 	w := newWires(t, redistest.Start(t).Client(func(o *redis.Options) {
-		o.PoolSize = 1
-		o.OnConnect = func(context.Context, *redis.Conn) error {
-			greetings <- struct{}{}
+		o.DialTimeout = time.Hour
+		o.Dialer = func(dialing context.Context, network, addr string) (net.Conn, error) {
+			select {
+			case <-left:
+				return nil, errors.New("a later dial")
+			default:
+			}
+			deadline, _ := dialing.Deadline()
+			allowed.Store(int64(time.Until(deadline)))
 			cancel()
 			<-left
-			return nil
+			return new(net.Dialer).DialContext(dialing, network, addr)
 		}
 	}))
 	_, err := do(ctx, w, "ping")
 	close(left)
 	require.ErrorIs(t, err, context.Canceled)
 	require.True(t, Unsent(err))
-	clientID(t, w)
-	require.Len(t, greetings, 1)
+	require.Greater(t, time.Duration(allowed.Load()), time.Minute, "the client's DialTimeout holds")
+	redistest.Eventually(t, "the wire", func() bool {
+		_, err := do(t.Context(), w, "ping")
+		return err == nil
+	})
+}
+
+func TestWireThatTheServerClosedIsReplacedUnnoticed(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	w := newWires(t, server.Client())
+	requireEcho(t, w, "before")
+	server.Restart()
+	requireEcho(t, w, "after")
 }
 
 func TestSilentNetworkCostsOneTimeout(t *testing.T) {
@@ -139,7 +220,7 @@ func TestSilentNetworkCostsOneTimeout(t *testing.T) {
 	_, err := do(t.Context(), w, "ping")
 	require.ErrorContains(t, err, "timeout")
 	require.False(t, Unsent(err))
-	clientID(t, w)
+	requireEcho(t, w, "x")
 }
 
 func TestUnusedWiresClose(t *testing.T) {
@@ -153,7 +234,7 @@ func TestUnusedWiresClose(t *testing.T) {
 	require.NoError(t, server.Client().LPush(t.Context(), "a", "x").Err())
 	require.NoError(t, redistest.Receive(t, busy))
 	redistest.Eventually(t, "the wire to close", func() bool { return proxy.Connections() == 0 })
-	clientID(t, w)
+	requireEcho(t, w, "x")
 }
 
 func TestWiresLogInAsTheCallerDoes(t *testing.T) {
@@ -180,11 +261,11 @@ func TestWiresLeaveAReplacedMasterThatStillAnswers(t *testing.T) {
 	deployment := redistest.StartSentinel(t, 1)
 	w, old := newWires(t, deployment.Client()), deployment.Master()
 	blocked := block(t.Context(), t, w, "a")
-	clientID(t, w)
+	requireEcho(t, w, "x")
 	next := deployment.Failover()
 	require.NotEqual(t, old.Addr, next.Addr)
 	err := redistest.Receive(t, blocked)
-	require.ErrorIs(t, err, net.ErrClosed, "it is cut before the old master hangs up")
+	require.ErrorIs(t, err, ErrMasterChanged)
 	require.True(t, Transient(err))
 	_, err = do(t.Context(), w, "set", "key", "value")
 	require.NoError(t, err)

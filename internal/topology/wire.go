@@ -1,0 +1,121 @@
+package topology
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var errTorn = errors.New("a command was sent only in part")
+
+// wire is one connection with a client to itself. A call on it can be
+// interrupted without the loss of the connection, so callers with short
+// deadlines cause no storm of dials when Redis is slow.
+type wire struct {
+	trunk  *Link
+	conn   net.Conn
+	socket *socket // conn as client sees it
+	client *redis.Client
+}
+
+func dialWire(trunk *Link) (*wire, error) {
+	conn, err := trunk.dial(trunk.ctx, trunk.options.Network, trunk.options.Addr)
+	if err != nil {
+		return nil, err
+	}
+	w := &wire{trunk: trunk, conn: conn}
+	if err := w.logIn(); err != nil {
+		w.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// logIn gives the connection a new client, and has that greet the server.
+func (w *wire) logIn() error {
+	w.socket = &socket{Conn: w.conn}
+	w.client = clientOn(checkable(w.socket, w.conn), w.trunk.tuned)
+	if err := w.client.Ping(w.trunk.ctx).Err(); !HasCode(err, "NOPERM") {
+		return err
+	}
+	return nil
+}
+
+// drain ends an interrupted client, and discards the replies that it was owed.
+// Once it returns nil, Redis has run all that the client sent.
+func (w *wire) drain() error {
+	w.socket.interrupt() // which may be under way in another goroutine
+	_ = w.client.Close()
+	if w.socket.torn.Load() {
+		return errTorn
+	}
+	// go-redis may have stopped in the middle of a reply, so the replies cannot be
+	// counted. The echo of a random mark shows where they end.
+	mark := rand.Text()
+	if err := w.conn.SetDeadline(time.Now().Add(w.client.Options().ReadTimeout)); err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintf(w.conn, "*2\r\n$4\r\nPING\r\n$%d\r\n%s\r\n", len(mark), mark); err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(w.conn)
+	for lines.Scan() {
+		if lines.Text() == mark {
+			return nil
+		}
+	}
+	return cmp.Or(lines.Err(), io.EOF)
+}
+
+func (w *wire) close() {
+	_ = w.client.Close()
+	_ = w.conn.Close()
+}
+
+// socket is a view of a connection that can be ended while the connection lives.
+type socket struct {
+	net.Conn
+	interrupting sync.Once
+	interrupted  atomic.Bool
+	torn         atomic.Bool // a write has failed
+}
+
+// interrupt fails every read and write, now and later.
+func (s *socket) interrupt() {
+	s.interrupting.Do(func() {
+		s.interrupted.Store(true)
+		if s.SetDeadline(time.Now()) != nil { // as on an SSH tunnel
+			_ = s.Conn.Close()
+		}
+	})
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if s.interrupted.Load() { // go-redis may have set a new deadline since
+		return 0, os.ErrDeadlineExceeded
+	}
+	return s.Conn.Read(p)
+}
+
+func (s *socket) Write(p []byte) (n int, err error) {
+	if err = os.ErrDeadlineExceeded; !s.interrupted.Load() {
+		n, err = s.Conn.Write(p)
+	}
+	if err != nil {
+		s.torn.Store(true)
+	}
+	return n, err
+}
+
+// Close leaves the connection open, as it belongs to the wire.
+func (*socket) Close() error { return nil }

@@ -1,11 +1,13 @@
 package topology
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -56,6 +58,13 @@ func block(ctx context.Context, t *testing.T, w *Wires, list string) <-chan erro
 	return done
 }
 
+func awaitBlocked(t *testing.T, rdb *redis.Client, calls int) {
+	t.Helper()
+	redistest.Eventually(t, "the calls to block", func() bool {
+		return rdb.InfoMap(t.Context(), "clients").Item("Clients", "blocked_clients") == strconv.Itoa(calls)
+	})
+}
+
 func interruptionOf(t *testing.T, err error) *InterruptedError {
 	t.Helper()
 	var interruption *InterruptedError
@@ -80,7 +89,7 @@ func TestEndedContextInterruptsOnlyItsOwnCall(t *testing.T) {
 	w := newWires(t, rdb)
 	ctx, cancel := context.WithCancel(t.Context())
 	interrupted, spared := block(ctx, t, w, "a"), block(t.Context(), t, w, "b")
-	redistest.Eventually(t, "both to block", func() bool { return strings.Count(rdb.ClientList(t.Context()).Val(), "cmd=blpop") == 2 })
+	awaitBlocked(t, rdb, 2)
 	cancel()
 	err := redistest.Receive(t, interrupted)
 	require.ErrorIs(t, err, context.Canceled)
@@ -89,6 +98,59 @@ func TestEndedContextInterruptsOnlyItsOwnCall(t *testing.T) {
 	require.NoError(t, errors.Join(rdb.LPush(t.Context(), "a", "x").Err(), rdb.LPush(t.Context(), "b", "x").Err()))
 	require.NoError(t, redistest.Receive(t, spared))
 	require.True(t, interruptionOf(t, err).Answered())
+}
+
+func TestInterruptionIsAnsweredOnlyByItsLastReply(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client()
+	ctx, cancel := context.WithCancel(t.Context())
+	w, done := newWires(t, rdb), make(chan error, 1)
+	go func() {
+		done <- w.reach(ctx, "", func(_, wire *redis.Client) error {
+			pipe := wire.Pipeline()
+			pipe.BLPop(ctx, 0, "a")
+			pipe.BLPop(ctx, 0, "b")
+			_, err := pipe.Exec(ctx)
+			return err
+		})
+	}()
+	awaitBlocked(t, rdb, 1)
+	cancel()
+	interruption, answered := interruptionOf(t, redistest.Receive(t, done)), make(chan bool, 1)
+	go func() { answered <- interruption.Answered() }()
+	require.NoError(t, rdb.LPush(t.Context(), "a", "x").Err())
+	require.Never(t, func() bool { return len(answered) > 0 }, 200*time.Millisecond, 10*time.Millisecond)
+	require.NoError(t, rdb.LPush(t.Context(), "b", "x").Err())
+	require.True(t, redistest.Receive(t, answered))
+}
+
+// tearing is a connection that is interrupted five bytes before the end of a SET.
+type tearing struct {
+	net.Conn
+	interrupt func()
+}
+
+func (c tearing) Write(p []byte) (int, error) {
+	if !bytes.Contains(p, []byte("\r\nset\r\n")) {
+		return c.Conn.Write(p)
+	}
+	n, _ := c.Conn.Write(p[:len(p)-5])
+	c.interrupt()
+	return n, os.ErrDeadlineExceeded
+}
+
+func TestNothingCompletesAHalfSentCommand(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	rdb := redistest.Start(t).Client(func(o *redis.Options) {
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return tearing{conn, cancel}, err
+		}
+	})
+	_, err := do(ctx, newWires(t, rdb), "set", "key", "value")
+	require.False(t, interruptionOf(t, err).Answered())
+	require.Zero(t, rdb.DBSize(t.Context()).Val())
 }
 
 func TestInterruptionOnASilentLinkIsNotAnswered(t *testing.T) {
@@ -132,7 +194,7 @@ func TestInterruptionsAndRefusalsCostNoConnection(t *testing.T) {
 		for range 2 * leastWires {
 			ctx, cancel := context.WithCancel(t.Context())
 			done := block(ctx, t, w, "a")
-			redistest.Eventually(t, "the call to block", func() bool { return strings.Contains(admin.Info(t.Context(), "clients").Val(), "blocked_clients:1") })
+			awaitBlocked(t, admin, 1)
 			cancel()
 			interruption := interruptionOf(t, redistest.Receive(t, done))
 			require.NoError(t, admin.LPush(t.Context(), "a", "x").Err())

@@ -32,8 +32,9 @@ func askMasters(ctx context.Context, rdb *redis.Client) ([]report, error) {
 	for _, fields := range masters.Val() {
 		r := report{name: fields["name"], addr: address(fields["ip"], fields["port"]), at: time.Now()}
 		r.epoch, _ = strconv.ParseUint(fields["config-epoch"], 10, 64)
-		// The leader of a failover lists the new epoch beside the old address.
-		if strings.Contains(fields["flags"], "failover_in_progress") {
+		// Once it has promoted a replica, the leader of a failover lists the new
+		// epoch beside the old address.
+		if state := fields["failover-state"]; strings.HasPrefix(state, "reconf_") || state == "update_config" {
 			hostPort, err := rdb.Do(ctx, "sentinel", "get-master-addr-by-name", r.name).StringSlice()
 			if err != nil || len(hostPort) != 2 {
 				continue // until the next poll
@@ -61,7 +62,9 @@ func (m *master) learn(sentinel string, r report, sentinels int) (changed bool) 
 	if r.addr == m.addr {
 		// A higher epoch is a failover and a failback that went unseen, unless it
 		// only shows that the first sentinel to report was behind.
-		changed = r.epoch > m.epoch && (heardBefore || r.at.Sub(m.at) > settleTime)
+		if changed = r.epoch > m.epoch && (heardBefore || r.at.Sub(m.at) > settleTime); changed {
+			m.at = r.at
+		}
 		m.epoch = max(m.epoch, r.epoch)
 		return changed
 	}

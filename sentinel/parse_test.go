@@ -84,6 +84,8 @@ func TestWhichReportWins(t *testing.T) {
 		{"1", "c", 5, 101, true},  // away and back, unseen
 		{"2", "c", 5, 101, false},
 		{"5", "c", 7, 200, true}, // the same, told by one that was out of reach
+		{"1", "d", 6, 201, false},
+		{"2", "d", 6, 201, false}, // a majority, but just behind
 	} {
 		r := report{addr: c.addr, epoch: c.epoch, at: start.Add(time.Duration(c.second) * time.Second)}
 		require.Equal(t, c.changed, m.learn(c.sentinel, r, 3), "report %d", i)

@@ -120,7 +120,7 @@ func (l *laggard) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestReleaseOnAReplacedMasterReachesTheNewOne(t *testing.T) {
+func TestReleasesOnAReplacedMasterReachTheNewOne(t *testing.T) {
 	t.Parallel()
 	old := redistest.Start(t)
 	next := old.AddReplica()
@@ -131,13 +131,22 @@ func TestReleaseOnAReplacedMasterReachesTheNewOne(t *testing.T) {
 			return new(net.Dialer).DialContext(ctx, network, master.Load().Addr)
 		}
 	}), long)
-	lease, promoted := r.acquire("a"), next.Client()
+	var leases []*lock.Lease
+	for i := range 50 {
+		leases = append(leases, r.acquire("lock:"+strconv.Itoa(i)))
+	}
+	admin, promoted := old.Client(), next.Client()
+	require.NoError(t, admin.ConfigResetStat(r.ctx).Err())
 	require.NoError(t, promoted.Do(r.ctx, "replicaof", "no", "one").Err())
-	require.NoError(t, lease.Release(r.ctx))
-	require.EqualValues(t, 1, promoted.Exists(r.ctx, "a").Val())
+	for _, lease := range leases {
+		require.NoError(t, lease.Release(r.ctx))
+	}
+	require.Regexp(t, `^calls=1?\d,`, admin.InfoMap(r.ctx, "commandstats").Item("Commandstats", "cmdstat_wait"), "they do not each wait for the missing replica")
+	held := func() int { return len(promoted.Keys(r.ctx, "lock:*").Val()) }
+	require.Equal(t, len(leases), held())
 	master.Store(next)
 	old.Kill()
-	r.awaitFree(promoted, "a")
+	redistest.Eventually(t, "the locks to be freed", func() bool { return held() == 0 })
 }
 
 func TestReleaseCutOffOnASilentLinkGoesOn(t *testing.T) {

@@ -82,11 +82,12 @@ type Locker struct {
 	lastHolder, acquired, lost atomic.Uint64
 	noShards                   atomic.Bool
 
-	mu    sync.Mutex
-	holds map[*hold]struct{}
-	lines map[string]*line
-	tasks int       // calls and clean-ups under way
-	idle  sync.Cond // tasks has reached 0
+	mu     sync.Mutex
+	holds  map[*hold]struct{}
+	lines  map[string]*line
+	doubts []doubt   // oldest first
+	tasks  int       // calls and clean-ups under way
+	idle   sync.Cond // tasks has reached 0
 }
 
 // New returns a Locker. It opens connections of its own as it needs them, with
@@ -103,7 +104,6 @@ func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 	l := &Locker{
 		cfg:       cfg,
 		topology:  t,
-		wires:     topology.NewWires(t),
 		confirmed: topology.Replication{Replicas: cfg.Replicas, Log: cfg.Logger},
 		hub:       subscriber.New(t, subscriber.Config{Log: cfg.Logger}),
 		fallback:  fallbackInterval,
@@ -112,9 +112,18 @@ func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 		holds:     map[*hold]struct{}{},
 		lines:     map[string]*line{},
 	}
-	l.idle.L = &l.mu
+	l.wires, l.idle.L = topology.NewWires(t, l.heldNames), &l.mu
 	l.closing, l.close = context.WithCancel(context.Background())
 	return l, nil
+}
+
+func (l *Locker) heldNames() (names []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for h := range l.holds {
+		names = append(names, h.name)
+	}
+	return names
 }
 
 // Do runs fn while holding a lock. fn's context ends with ctx or with the

@@ -1,7 +1,10 @@
 package topology
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/puddle/v2"
@@ -14,32 +17,42 @@ const leastWires = 10
 
 // bundle is the wires to one server.
 type bundle struct {
-	node  *redis.Client
-	trunk *Link // dials the wires, and closes them all when it is cut
-	wires *puddle.Pool[*wire]
+	topology Topology
+	node     *redis.Client
+	trunk    *Link // dials the wires, and closes them all when it is cut
+	wires    *puddle.Pool[*wire]
+	size     int32
+	calls    atomic.Int32 // changes under the lock of the Wires
 
-	// The lock of the Wires guards these.
-	calls int
+	// That lock guards these.
 	used  bool // since the last sweep
 	sweep *time.Timer
 }
 
-func newBundle(node *redis.Client) *bundle {
+func newBundle(t Topology, node *redis.Client) *bundle {
 	from := Bounded(node).Options()
-	trunk := Open(node, func(o *redis.Options) {
+	b := &bundle{topology: t, node: node, size: int32(max(from.PoolSize, leastWires))}
+	b.trunk = Open(node, func(o *redis.Options) {
 		o.Protocol = 2 // so that the server sends nothing unasked
-		o.DialTimeout, o.ReadTimeout, o.WriteTimeout = from.DialTimeout, from.ReadTimeout, from.WriteTimeout
+		o.DialTimeout = cmp.Or(max(from.DialTimeout, 0), lingerTimeout)
+		o.ReadTimeout, o.WriteTimeout = from.ReadTimeout, from.WriteTimeout
 	})
-	wires, _ := puddle.NewPool(&puddle.Config[*wire]{ // it refuses only a size under 1
-		Constructor: func(context.Context) (*wire, error) { return dialWire(trunk) },
-		Destructor:  (*wire).close,
-		MaxSize:     int32(max(from.PoolSize, leastWires)),
+	// NewPool refuses only a size under 1.
+	b.wires, _ = puddle.NewPool(&puddle.Config[*wire]{Constructor: b.dial, Destructor: (*wire).close, MaxSize: b.size})
+	context.AfterFunc(b.trunk.ctx, func() {
+		b.trunk.Close()
+		b.wires.Close()
 	})
-	context.AfterFunc(trunk.ctx, func() {
-		trunk.Close()
-		wires.Close()
-	})
-	return &bundle{node: node, trunk: trunk, wires: wires}
+	return b
+}
+
+// dial goes on if its caller leaves, and then serves a later call.
+func (b *bundle) dial(context.Context) (*wire, error) {
+	w, err := dialWire(b.trunk)
+	if Transient(err) {
+		b.topology.Refresh()
+	}
+	return w, err
 }
 
 // lend runs fn on a wire, and interrupts it if ctx ends meanwhile.
@@ -54,12 +67,11 @@ func (b *bundle) lend(ctx context.Context, fn func(node, client *redis.Client) e
 	cutOff := breaksConnection(err) && !Unsent(err)
 	switch {
 	case !disarm():
-		if interruption := salvage(ctx, loan); cutOff {
+		if interruption := b.salvage(ctx, loan); cutOff {
 			return interruption
 		}
 	case breaksConnection(err):
-		loan.Destroy()
-		b.wires.Reset() // or a silent network would cost a timeout for each wire
+		b.discard(loan)
 		if cause := context.Cause(b.trunk.ctx); cutOff && cause != nil {
 			return cause
 		}
@@ -69,31 +81,50 @@ func (b *bundle) lend(ctx context.Context, fn func(node, client *redis.Client) e
 	return err
 }
 
-// borrow waits for a wire. A dial goes on if ctx ends, and serves a later call.
+// borrow waits for a wire, for a limited time if others wait too.
 func (b *bundle) borrow(ctx context.Context) (*puddle.Resource[*wire], error) {
-	if loan, err := b.wires.TryAcquire(ctx); err == nil { // which needs no timer
+	if b.calls.Load() > b.size {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, b.node.Options().PoolTimeout, redis.ErrPoolTimeout)
+		defer cancel()
+	}
+	loan, err := b.wires.Acquire(ctx)
+	switch {
+	case err == nil:
 		return loan, nil
-	}
-	options := b.node.Options()
-	waiting, cancel := context.WithTimeout(ctx, options.PoolTimeout+options.DialTimeout)
-	defer cancel()
-	loan, err := b.wires.Acquire(waiting)
-	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
+	case errors.Is(context.Cause(ctx), redis.ErrPoolTimeout):
 		return nil, redis.ErrPoolTimeout
+	case errors.Is(err, puddle.ErrClosedPool):
+		return nil, context.Cause(b.trunk.ctx)
 	}
-	return loan, err
+	return nil, err
+}
+
+// discard closes a wire that has failed, and the others with it, or a silent
+// network would cost a timeout for each.
+func (b *bundle) discard(loan *puddle.Resource[*wire]) {
+	loan.Destroy()
+	b.wires.Reset()
+	b.topology.Refresh()
 }
 
 // salvage makes an interrupted wire fit for use again, in the background.
-func salvage(ctx context.Context, loan *puddle.Resource[*wire]) *InterruptedError {
+func (b *bundle) salvage(ctx context.Context, loan *puddle.Resource[*wire]) *InterruptedError {
 	answered := make(chan bool, 1)
 	go func() {
 		w := loan.Value()
 		err := w.drain()
-		if answered <- err == nil; err == nil && w.logIn() == nil {
+		answered <- err == nil
+		if err == nil {
+			err = w.logIn()
+		}
+		switch {
+		case err == nil:
 			loan.Release()
-		} else {
+		case errors.Is(err, errTorn): // which says nothing about the others
 			loan.Destroy()
+		default:
+			b.discard(loan)
 		}
 	}()
 	return &InterruptedError{cause: ctx.Err(), answered: answered}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 	"weak"
 
@@ -38,7 +39,9 @@ type Replication struct {
 	// Replicas is their number. Zero means all that the master has, and a
 	// negative number none.
 	Replicas int
-	Log      *zap.Logger
+	// Hasty gives up on confirmation at once if the node's last write got none.
+	Hasty bool
+	Log   *zap.Logger
 }
 
 // Write runs a command on the master for key and waits for the replicas, in
@@ -51,29 +54,23 @@ func (r Replication) Write(ctx context.Context, via Route, key string, args ...a
 }
 
 func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd OnceCmd) error {
-	var (
-		known  *replicaSet
-		want   = r.Replicas
-		survey bool
-	)
-	if r.Replicas == 0 {
-		known = replicasOf(node)
+	known := replicasOf(node)
+	want, survey := r.Replicas, false
+	hopeless := r.Hasty && want >= 0 && known.lacking.Load()
+	if want == 0 && !hopeless {
 		want, survey = known.plan()
 	}
 
 	pipe := client.Pipeline() // in the caller's client, these have a pool that blocked commands cannot use up
 	_ = pipe.Process(ctx, cmd)
 	var wait, info *redis.Cmd
-	if want > 0 {
+	if want > 0 && !hopeless {
 		wait = pipe.Do(ctx, "wait", want, max(min(waitTimeout, client.Options().ReadTimeout/2).Milliseconds(), 1))
 	}
 	if survey {
 		info = pipe.Do(ctx, "info", "replication")
 	}
 	if _, err := pipe.Exec(ctx); err != nil && !isA[redis.Error](err) {
-		return err
-	}
-	if err := cmd.Err(); err != nil {
 		return err
 	}
 
@@ -83,9 +80,16 @@ func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd 
 	)
 	if wait != nil {
 		confirmed, refusal = wait.Int()
+		known.lacking.Store(confirmed < want) // whatever became of the command
 	}
-	if known != nil {
+	switch {
+	case cmd.Err() != nil:
+		return cmd.Err()
+	case hopeless:
+		return errUnconfirmed
+	case r.Replicas == 0:
 		want = known.update(confirmed, info, r.Log)
+		known.lacking.Store(confirmed < want)
 	}
 	switch {
 	case confirmed >= want:
@@ -99,6 +103,8 @@ func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd 
 
 // replicaSet is what a process knows of one master's replicas.
 type replicaSet struct {
+	lacking atomic.Bool // the last write that waited went unconfirmed
+
 	mu         sync.Mutex
 	history    string // the master's replication ID, which a failover changes
 	count      int

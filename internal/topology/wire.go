@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,10 +46,11 @@ func dialWire(trunk *Link) (*wire, error) {
 func (w *wire) logIn() error {
 	w.socket = &socket{Conn: w.conn}
 	w.client = clientOn(checkable(w.socket, w.conn), w.trunk.tuned)
-	if err := w.client.Ping(w.trunk.ctx).Err(); !HasCode(err, "NOPERM") {
-		return err
+	err := w.client.Ping(w.trunk.ctx).Err()
+	if isA[redis.Error](err) && w.client.PoolStats().TotalConns > 0 {
+		return nil // it was greeted, and only the PING was refused
 	}
-	return nil
+	return err
 }
 
 // drain ends an interrupted client, and discards the replies that it was owed.
@@ -56,21 +58,22 @@ func (w *wire) logIn() error {
 func (w *wire) drain() error {
 	w.socket.interrupt() // which may be under way in another goroutine
 	_ = w.client.Close()
-	if w.socket.torn.Load() {
+	if w.socket.writing.Load() {
 		return errTorn
 	}
 	// go-redis may have stopped in the middle of a reply, so the replies cannot be
-	// counted. The echo of a random mark shows where they end.
-	mark := rand.Text()
+	// counted. They end where Redis refuses a random command by name, which it
+	// does under any ACL and in any state.
+	mark := strings.ToLower(rand.Text())
 	if err := w.conn.SetDeadline(time.Now().Add(w.client.Options().ReadTimeout)); err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(w.conn, "*2\r\n$4\r\nPING\r\n$%d\r\n%s\r\n", len(mark), mark); err != nil {
+	if _, err := fmt.Fprintf(w.conn, "*1\r\n$%d\r\n%s\r\n", len(mark), mark); err != nil {
 		return err
 	}
 	lines := bufio.NewScanner(w.conn)
 	for lines.Scan() {
-		if lines.Text() == mark {
+		if strings.Contains(lines.Text(), mark) {
 			return nil
 		}
 	}
@@ -87,7 +90,7 @@ type socket struct {
 	net.Conn
 	interrupting sync.Once
 	interrupted  atomic.Bool
-	torn         atomic.Bool // a write has failed
+	writing      atomic.Bool // from the start of a request until its reply is awaited
 }
 
 // interrupt fails every read and write, now and later.
@@ -101,20 +104,19 @@ func (s *socket) interrupt() {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
+	s.writing.Store(false)
 	if s.interrupted.Load() { // go-redis may have set a new deadline since
 		return 0, os.ErrDeadlineExceeded
 	}
 	return s.Conn.Read(p)
 }
 
-func (s *socket) Write(p []byte) (n int, err error) {
-	if err = os.ErrDeadlineExceeded; !s.interrupted.Load() {
-		n, err = s.Conn.Write(p)
+func (s *socket) Write(p []byte) (int, error) {
+	if s.interrupted.Load() {
+		return 0, os.ErrDeadlineExceeded
 	}
-	if err != nil {
-		s.torn.Store(true)
-	}
-	return n, err
+	s.writing.Store(true)
+	return s.Conn.Write(p)
 }
 
 // Close leaves the connection open, as it belongs to the wire.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 // A node's client sets the number of its wires, by PoolSize, and their timeouts.
 type Wires struct {
 	topology  Topology
+	kept      func() []string
 	idleLimit time.Duration // a node's wires are closed after one to two of these without a call
 
 	mu      sync.Mutex
@@ -24,9 +26,10 @@ type Wires struct {
 	closed  bool
 }
 
-// NewWires returns Wires that open when they are needed.
-func NewWires(t Topology) *Wires {
-	return &Wires{topology: t, idleLimit: time.Minute, bundles: map[*redis.Client]*bundle{}}
+// NewWires returns Wires that open when they are needed. Unused ones stay open
+// if they lead to one of the keys that kept returns.
+func NewWires(t Topology, kept func() []string) *Wires {
+	return &Wires{topology: t, kept: kept, idleLimit: time.Minute, bundles: map[*redis.Client]*bundle{}}
 }
 
 // Close closes the wires as soon as no call needs them. Later calls still work,
@@ -36,7 +39,7 @@ func (w *Wires) Close() {
 	defer w.mu.Unlock()
 	w.closed = true
 	for _, b := range w.bundles {
-		if b.calls == 0 {
+		if b.calls.Load() == 0 {
 			w.drop(b)
 		}
 	}
@@ -56,7 +59,7 @@ func (w *Wires) reach(ctx context.Context, key string, fn func(node, client *red
 			err = b.lend(ctx, fn)
 		}
 	}
-	if Transient(err) {
+	if Transient(err) && ctx.Err() == nil {
 		w.topology.Refresh()
 	}
 	return err
@@ -68,27 +71,32 @@ func (w *Wires) enter(node *redis.Client) *bundle {
 	defer w.mu.Unlock()
 	b := w.bundles[node]
 	if b == nil || b.trunk.ctx.Err() != nil { // Sentinel has named another master
-		b = newBundle(node)
+		b = newBundle(w.topology, node)
 		b.sweep = time.AfterFunc(w.idleLimit, func() { w.dropIfUnused(b) })
 		w.bundles[node] = b
 	}
-	b.calls, b.used = b.calls+1, true
+	b.calls.Add(1)
+	b.used = true
 	return b
 }
 
 func (w *Wires) leave(b *bundle) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if b.calls--; b.calls == 0 && w.closed {
+	if b.calls.Add(-1) == 0 && w.closed {
 		w.drop(b)
 	}
 }
 
 // dropIfUnused also rids w of the nodes that have left a Cluster.
 func (w *Wires) dropIfUnused(b *bundle) {
+	kept := b.trunk.ctx.Err() == nil && slices.ContainsFunc(w.kept(), func(key string) bool {
+		node, _ := w.topology.NodeFor(noReload, key)
+		return node == b.node
+	})
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if b.calls == 0 && !b.used {
+	if b.calls.Load() == 0 && !b.used && !kept {
 		w.drop(b)
 		return
 	}

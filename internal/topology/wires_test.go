@@ -27,7 +27,7 @@ func newWires(t *testing.T, rdb redis.UniversalClient) *Wires {
 	t.Helper()
 	topology, err := Of(rdb)
 	require.NoError(t, err)
-	w := NewWires(topology)
+	w := NewWires(topology, func() []string { return nil })
 	t.Cleanup(w.Close)
 	return w
 }
@@ -190,7 +190,9 @@ func TestInterruptionsAndRefusalsCostNoConnection(t *testing.T) {
 	secure, _ := redistest.StartTLS(t)
 	for _, server := range []*redistest.Server{redistest.Start(t), secure} {
 		var dialed atomic.Int64
-		admin, w := server.Client(), newWires(t, server.Client(dials(&dialed), func(o *redis.Options) { o.PoolSize = 1 }))
+		admin := server.Client()
+		require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "~*", "+blpop").Err())
+		w := newWires(t, server.Client(dials(&dialed), func(o *redis.Options) { o.PoolSize, o.Username, o.Password = 1, "app", "pw" }))
 		for range 2 * leastWires {
 			ctx, cancel := context.WithCancel(t.Context())
 			done := block(ctx, t, w, "a")
@@ -208,7 +210,7 @@ func TestInterruptionsAndRefusalsCostNoConnection(t *testing.T) {
 
 func TestCallsWaitForAWireWhenAllAreLent(t *testing.T) {
 	t.Parallel()
-	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout, o.DialTimeout = 1, time.Second, time.Second })
+	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout = 1, time.Second })
 	w := newWires(t, rdb)
 	for range leastWires {
 		block(t.Context(), t, w, "a")
@@ -299,6 +301,23 @@ func TestUnusedWiresClose(t *testing.T) {
 	requireEcho(t, w, "x")
 }
 
+func TestUnusedWiresToAKeptKeyStay(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
+	w, sweeps := newWires(t, proxy.Client()), new(atomic.Int64)
+	w.idleLimit, w.kept = time.Millisecond, func() []string { sweeps.Add(1); return []string{"key"} }
+	requireEcho(t, w, "x")
+	enough := sweeps.Load() + 5
+	redistest.Eventually(t, "some sweeps", func() bool { return sweeps.Load() > enough })
+	require.Equal(t, 1, proxy.Connections())
+}
+
+func TestClientWithoutTimeoutsWorks(t *testing.T) {
+	t.Parallel()
+	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.DialTimeout, o.ReadTimeout, o.WriteTimeout = -1, -1, -1 })
+	requireEcho(t, newWires(t, rdb), "x")
+}
+
 func TestWiresLogInAsTheCallerDoes(t *testing.T) {
 	t.Parallel()
 	server, config := redistest.StartTLS(t)
@@ -311,7 +330,12 @@ func TestWiresLogInAsTheCallerDoes(t *testing.T) {
 	}
 	require.NoError(t, as("pw", config), "PING need not be allowed")
 	require.Contains(t, admin.Info(t.Context(), "keyspace").Val(), "db3:keys=1")
-	for cause, err := range map[string]error{"WRONGPASS": as("wrong", config), "certificate": as("pw", &tls.Config{MinVersion: tls.VersionTLS12})} {
+	require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "-select").Err())
+	for cause, err := range map[string]error{
+		"'select'":    as("pw", config),
+		"WRONGPASS":   as("wrong", config),
+		"certificate": as("pw", &tls.Config{MinVersion: tls.VersionTLS12}),
+	} {
 		require.ErrorContains(t, err, cause)
 		require.True(t, Unsent(err))
 		require.False(t, Transient(err))

@@ -19,7 +19,8 @@ func TestCorePackagesStayLight(t *testing.T) {
 
 	for _, pkg := range []string{"", "/codec", "/pubsub/...", "/queue/...", "/keyspace/...", "/sentinel/...", "/lock/..."} {
 		heavy := slices.DeleteFunc(compiledModules(t, module+pkg), func(dep string) bool {
-			return slices.Contains(allowed, dep) || strings.HasPrefix(dep, "golang.org/x/")
+			locksPool := pkg == "/lock/..." && dep == "github.com/jackc/puddle/v2"
+			return locksPool || slices.Contains(allowed, dep) || strings.HasPrefix(dep, "golang.org/x/")
 		})
 		require.Empty(t, heavy, "compiled by %s", module+pkg)
 	}

@@ -11,24 +11,28 @@ import (
 
 	"github.com/redisbus/redisbus/internal/backoff"
 	"github.com/redisbus/redisbus/internal/topology"
+	"github.com/redisbus/redisbus/internal/wire"
 )
 
 var errSlowReply = errors.New("the reply took nearly the whole Lease")
 
 // claim is one call's pursuit of a lock. All its attempts name the same holder,
-// so one that is repeated takes the lock only once.
+// so one that is repeated takes the lock only once. All that it can make ahead it
+// does, so that a hand-off does not wait for that.
 type claim struct {
 	*hold
-	lease *Lease // made ahead, so that a hand-off does not wait for it
+	lease     *Lease
+	acquiring call
 
 	left        time.Duration // of the other holder's lease, after ErrHeld
 	mayHold     bool
-	interrupted *topology.InterruptedError // of the last attempt, if its reply is still due
+	interrupted *wire.InterruptedError // of the last attempt, if its reply is still due
 }
 
 func (l *Locker) newClaim(ctx context.Context, name string) *claim {
-	h := &hold{locker: l, name: name, holder: l.id + ":" + strconv.FormatUint(l.lastHolder.Add(1), 10), counting: make(chan struct{}, 1)}
-	return &claim{hold: h, lease: h.newLease(ctx)}
+	holder := l.id + ":" + strconv.FormatUint(l.lastHolder.Add(1), 10)
+	h := &hold{locker: l, name: name, holder: holder, releasing: l.releaseCall(name, holder), counting: make(chan struct{}, 1)}
+	return &claim{hold: h, lease: h.newLease(ctx), acquiring: l.acquireCall(name, holder)}
 }
 
 // grant is the reply to an attempt.
@@ -69,18 +73,14 @@ func (c *claim) try(ctx context.Context, patience time.Duration) (*Lease, error)
 
 func (c *claim) attempt(ctx context.Context) (grant, error) {
 	l, g := c.locker, grant{sent: time.Now()}
-	keys, args := 1, []any{c.holder, l.cfg.Lease.Milliseconds(), tombstoneOf(c.name, c.holder)}
-	if l.cfg.Fencing {
-		keys, args = 2, append([]any{counterOf(c.name)}, args...)
-	}
-	cmd, err := l.eval(ctx, l.confirmed, acquireScript, keys, c.name, args...)
+	cmd, err := l.eval(ctx, l.confirmed, c.acquiring)
 	reply, answered := cmd.Val().(int64)
 	if g.reply = reply; reply < 0 {
 		return g, nil // a refusal needs no replica's word
 	}
 	if answered || !topology.Unsent(err) {
 		c.mayHold = true
-		c.interrupted, _ = errors.AsType[*topology.InterruptedError](err)
+		c.interrupted, _ = errors.AsType[*wire.InterruptedError](err)
 		c.unanswered = c.unanswered || !answered && c.interrupted == nil
 	}
 	if err == nil && time.Now().After(l.safeUntil(g.sent)) {
@@ -91,8 +91,8 @@ func (c *claim) attempt(ctx context.Context) (grant, error) {
 
 // abandon gives back whatever the attempts may have taken, once the last has ended.
 func (c *claim) abandon() {
-	unanswered := c.interrupted != nil && !c.interrupted.Answered() || c.unanswered
-	if _, err := c.locker.free(context.Background(), c.name, c.holder, unanswered); err != nil {
+	c.unanswered = c.interrupted != nil && !c.interrupted.Answered() || c.unanswered
+	if _, err := c.giveBack(context.Background()); err != nil {
 		c.locker.cfg.Logger.Warn("a lock that may have been taken could not be given back, and will lapse", zap.String("lock", c.name), zap.Error(err))
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/redisbus/redisbus"
-	"github.com/redisbus/redisbus/internal/topology"
+	"github.com/redisbus/redisbus/internal/wire"
 )
 
 var errTakenAway = fmt.Errorf("%w: Redis no longer has it for this holder", ErrLeaseLost)
@@ -21,6 +21,7 @@ var errTakenAway = fmt.Errorf("%w: Redis no longer has it for this holder", ErrL
 type hold struct {
 	locker       *Locker
 	name, holder string
+	releasing    call
 	token        int64
 	unanswered   bool          // a request to acquire it may yet reach Redis
 	counting     chan struct{} // full while the hold count is being written
@@ -109,7 +110,7 @@ func (h *hold) recount(ctx context.Context) error {
 	}
 	var (
 		lost        bool
-		interrupted *topology.InterruptedError
+		interrupted *wire.InterruptedError
 	)
 	err := h.locker.persist(ctx, time.Now().Add(tryPatience), func() error {
 		h.mu.Lock()
@@ -118,9 +119,9 @@ func (h *hold) recount(ctx context.Context) error {
 		if count == 0 {
 			return nil
 		}
-		held, err := h.locker.evalHeld(ctx, unconfirmed, recountScript, h.name, h.holder, count)
+		held, err := h.locker.evalHeld(ctx, unconfirmed, newCall(recountScript, 1, h.name, h.holder, count))
 		lost = !held && err == nil
-		interrupted, _ = errors.AsType[*topology.InterruptedError](err)
+		interrupted, _ = errors.AsType[*wire.InterruptedError](err)
 		return err
 	})
 	if interrupted == nil {
@@ -155,7 +156,7 @@ func (h *hold) tend() {
 
 func (h *hold) renew() {
 	l, sent := h.locker, time.Now()
-	held, err := l.evalHeld(l.closing, l.confirmed, renewScript, h.name, h.holder, l.cfg.Lease.Milliseconds())
+	held, err := l.evalHeld(l.closing, l.confirmed, newCall(renewScript, 1, h.name, h.holder, l.cfg.Lease.Milliseconds()))
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

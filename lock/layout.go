@@ -75,13 +75,45 @@ func (l *Locker) checkName(name string) error {
 // cannot be repeated until they are confirmed.
 var unconfirmed = topology.Replication{Replicas: -1}
 
-// eval sends a script once, with the lock as its first key. rest has its other
-// keys and then its arguments. If replicas did not confirm, there is both a
-// reply and an error.
-func (l *Locker) eval(ctx context.Context, via topology.Replication, script *topology.Script, keys int, name string, rest ...any) (*redis.Cmd, error) {
-	command := append(append(make([]any, 2, 4+len(rest)), keys, name), rest...)
-	cmd, err := script.Run(command, func(args []any) (*redis.Cmd, error) {
-		return via.Write(ctx, l.wires, name, args...)
+// call is a script with its keys and arguments. It can be sent again and again,
+// but not concurrently.
+type call struct {
+	script  *topology.Script
+	name    string
+	command []any
+}
+
+// newCall makes the lock the first of its keys. rest has the others and then
+// the arguments.
+func newCall(script *topology.Script, keys int, name string, rest ...any) call {
+	return call{script, name, append(append(make([]any, 2, 4+len(rest)), keys, name), rest...)}
+}
+
+func (l *Locker) acquireCall(name, holder string) call {
+	lease, tombstone := l.cfg.Lease.Milliseconds(), tombstoneOf(name, holder)
+	if l.cfg.Fencing {
+		return newCall(acquireScript, 2, name, counterOf(name), holder, lease, tombstone)
+	}
+	return newCall(acquireScript, 1, name, holder, lease, tombstone)
+}
+
+func (l *Locker) releaseCall(name, holder string) call {
+	return newCall(releaseScript, 1, name, holder, channelOf(name), l.sharded(name))
+}
+
+// burialCall is a release that leaves a tombstone. That refuses a request to
+// acquire that is still on its way, and is a write for replicas to confirm.
+func (l *Locker) burialCall(name, holder string) call {
+	release := l.releaseCall(name, holder)
+	release.command = append(release.command, tombstoneOf(name, holder), tombstoneLife.Milliseconds())
+	return release
+}
+
+// eval sends a call once. If replicas did not confirm, there is both a reply and
+// an error.
+func (l *Locker) eval(ctx context.Context, via topology.Replication, c call) (*redis.Cmd, error) {
+	cmd, err := c.script.Run(c.command, func(args []any) (*redis.Cmd, error) {
+		return via.Write(ctx, l.wires, c.name, args...)
 	})
 	if err != nil && strings.Contains(err.Error(), "WRONGTYPE") { // servers wrap a script's error differently
 		err = fmt.Errorf("the name is a key that holds other data: %w", err)
@@ -90,20 +122,10 @@ func (l *Locker) eval(ctx context.Context, via topology.Replication, script *top
 }
 
 // evalHeld is eval for a script that says whether the holder had the lock.
-func (l *Locker) evalHeld(ctx context.Context, via topology.Replication, script *topology.Script, name string, args ...any) (held bool, err error) {
-	cmd, err := l.eval(ctx, via, script, 1, name, args...)
+func (l *Locker) evalHeld(ctx context.Context, via topology.Replication, c call) (held bool, err error) {
+	cmd, err := l.eval(ctx, via, c)
 	if reply, answered := cmd.Val().(int64); answered && reply == 0 {
 		return false, nil // which needs no replica's word
 	}
 	return err == nil, err
-}
-
-// release frees a lock. If a request to acquire it may still be on its way, it
-// leaves a tombstone that refuses that request.
-func (l *Locker) release(ctx context.Context, via topology.Replication, name, holder string, unanswered bool) (*redis.Cmd, error) {
-	args := []any{holder, channelOf(name), l.sharded(name)}
-	if unanswered {
-		args = append(args, tombstoneOf(name, holder), tombstoneLife.Milliseconds())
-	}
-	return l.eval(ctx, via, releaseScript, 1, name, args...)
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"go.uber.org/zap"
-
 	"github.com/redisbus/redisbus"
 )
 
@@ -66,17 +64,6 @@ func (l *Lease) release(ctx context.Context) error {
 		return locker.finish(ctx, h.free)
 	}
 	return locker.finish(ctx, h.recount)
-}
-
-func (h *hold) free(ctx context.Context) error {
-	freed, err := h.locker.free(ctx, h.name, h.holder, h.unanswered)
-	switch {
-	case err == nil && !freed:
-		return errTakenAway
-	case err != nil && !cutShort(ctx, err):
-		h.locker.cfg.Logger.Warn("a lock could not be released, and will lapse", zap.String("lock", h.name), zap.Error(err))
-	}
-	return err
 }
 
 // confirmEntry tells Redis of a re-entry, or takes it back.

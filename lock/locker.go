@@ -30,6 +30,7 @@ import (
 	"github.com/redisbus/redisbus/internal/logging"
 	"github.com/redisbus/redisbus/internal/subscriber"
 	"github.com/redisbus/redisbus/internal/topology"
+	"github.com/redisbus/redisbus/internal/wire"
 )
 
 const (
@@ -70,7 +71,7 @@ type Config struct {
 type Locker struct {
 	cfg       Config
 	topology  topology.Topology
-	wires     *topology.Wires
+	wires     *wire.Pool
 	confirmed topology.Replication
 	hub       *subscriber.Hub
 	fallback  time.Duration
@@ -112,7 +113,7 @@ func New(rdb redis.UniversalClient, cfg Config) (*Locker, error) {
 		holds:     map[*hold]struct{}{},
 		lines:     map[string]*line{},
 	}
-	l.wires, l.idle.L = topology.NewWires(t, l.heldNames), &l.mu
+	l.wires, l.idle.L = wire.NewPool(t, l.heldNames), &l.mu
 	l.closing, l.close = context.WithCancel(context.Background())
 	return l, nil
 }
@@ -182,7 +183,7 @@ func (l *Locker) Inspect(ctx context.Context, name string) (State, error) {
 	}
 	var fields []string
 	err := l.persist(ctx, time.Now().Add(tryPatience), func() error {
-		cmd, err := l.eval(ctx, unconfirmed, inspectScript, 1, name)
+		cmd, err := l.eval(ctx, unconfirmed, newCall(inspectScript, 1, name))
 		if err == nil {
 			fields, err = cmd.StringSlice()
 		}
@@ -206,11 +207,11 @@ func (l *Locker) ForceRelease(ctx context.Context, name string) (bool, error) {
 	if err := cmp.Or(ctx.Err(), l.checkName(name)); err != nil {
 		return false, failed("force release", name, err)
 	}
-	cmd, err := l.release(ctx, unconfirmed, name, "", false)
+	held, err := l.evalHeld(ctx, unconfirmed, l.releaseCall(name, ""))
 	if err != nil && !topology.Unsent(err) {
 		err = fmt.Errorf("%w: %w", redisbus.ErrOutcomeUnknown, err)
 	}
-	return cmd.Val() == int64(1), failed("force release", name, err)
+	return held, failed("force release", name, err)
 }
 
 // Close ends every wait and every Lease's context with [redisbus.ErrClosed], stops

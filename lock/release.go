@@ -9,21 +9,36 @@ import (
 	"github.com/redisbus/redisbus/internal/topology"
 )
 
-// free releases a lock, trying for as long as it could still be held. If a
+// free is giveBack for a lock that its holder believes to have.
+func (h *hold) free(ctx context.Context) error {
+	freed, err := h.giveBack(ctx)
+	switch {
+	case err == nil && !freed:
+		return errTakenAway
+	case err != nil && !cutShort(ctx, err):
+		h.locker.cfg.Logger.Warn("a lock could not be released, and will lapse", zap.String("lock", h.name), zap.Error(err))
+	}
+	return err
+}
+
+// giveBack releases the lock, trying for as long as it could still be held. If a
 // reply was lost, the repeat finds the lock gone, which counts as freed.
-func (l *Locker) free(ctx context.Context, name, holder string, unanswered bool) (freed bool, err error) {
-	var unsure bool
-	via := l.confirmed
+func (h *hold) giveBack(ctx context.Context) (freed bool, err error) {
+	l, via, unsure := h.locker, h.locker.confirmed, false
 	via.Hasty = true // or, with a replica missing, releases would queue for connections
 	err = l.persist(ctx, time.Now().Add(l.cfg.Lease), func() error {
-		cmd, err := l.release(ctx, via, name, holder, unanswered || unsure)
+		release := h.releasing
+		if h.unanswered || unsure {
+			release = l.burialCall(h.name, h.holder)
+		}
+		cmd, err := l.eval(ctx, via, release)
 		reply, answered := cmd.Val().(int64)
 		if !answered {
 			unsure = unsure || !topology.Unsent(err)
 			return err
 		}
 		if freed = reply == 1 || unsure; err != nil {
-			l.confirmLater(doubt{name, holder, time.Now().Add(acquirePatience)})
+			l.confirmLater(doubt{l.burialCall(h.name, h.holder), time.Now().Add(acquirePatience)})
 		}
 		return nil
 	})
@@ -33,8 +48,8 @@ func (l *Locker) free(ctx context.Context, name, holder string, unanswered bool)
 // doubt is a release that the master has and its replicas may lack, so that a
 // failover could bring the lock back.
 type doubt struct {
-	name, holder string
-	deadline     time.Time
+	release  call
+	deadline time.Time
 }
 
 func (l *Locker) confirmLater(d doubt) {
@@ -53,7 +68,7 @@ func (l *Locker) confirmFrom(d doubt) {
 	ctx := context.Background()
 	for more := true; more; {
 		err := l.persist(ctx, d.deadline, func() error {
-			_, err := l.release(ctx, l.confirmed, d.name, d.holder, true) // the tombstone is a write to confirm
+			_, err := l.eval(ctx, l.confirmed, d.release)
 			return err
 		})
 		l.mu.Lock()

@@ -40,17 +40,17 @@ func Unsent(err error) bool {
 		errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted) || errors.Is(err, redis.ErrClosed)
 }
 
-// unsent marks an error that came before any command was sent, for [Unsent].
-func unsent(err error) error {
+// MarkUnsent marks an error that came before any command was sent, for [Unsent].
+func MarkUnsent(err error) error {
 	if Unsent(err) {
 		return err
 	}
 	return &net.OpError{Op: "dial", Err: err}
 }
 
-// breaksConnection reports whether err says that its connection has failed, or
+// BreaksConnection reports whether err says that its connection has failed, or
 // leads to a server that is no longer master.
-func breaksConnection(err error) bool {
+func BreaksConnection(err error) bool {
 	if isA[redis.Error](err) {
 		return HasCode(err, "READONLY")
 	}

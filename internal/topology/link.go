@@ -7,7 +7,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -121,6 +120,12 @@ func (l *Link) Close() {
 	l.watcher.Wait()
 }
 
+// Dial opens a connection outside the Link's Client. It ends with the Link.
+func (l *Link) Dial() (net.Conn, error) { return l.dial(l.ctx, l.tuned.Network, l.tuned.Addr) }
+
+// ClientOn returns a client like the Link's, on conn alone.
+func (l *Link) ClientOn(conn net.Conn) *redis.Client { return clientOn(conn, l.tuned) }
+
 func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	asked := time.Now()
 	conn, err := l.reach(ctx, network, addr)
@@ -132,7 +137,7 @@ func (l *Link) dial(ctx context.Context, network, addr string) (net.Conn, error)
 		l.Cut(ErrMasterChanged)
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ErrMasterChanged}
 	}
-	return checkable(&linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, conn), nil
+	return Checkable(&linkConn{Conn: conn, link: l, detach: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, conn), nil
 }
 
 // reach dials the node. The caller's dialer may ignore its context, as
@@ -221,65 +226,4 @@ func (l *Link) isReplica(conn net.Conn) bool {
 	defer client.Close()
 	hello := redis.NewMapStringInterfaceCmd(l.ctx, "hello", options.Protocol)
 	return client.Process(l.ctx, hello) == nil && hello.Val()["role"] == "replica"
-}
-
-// errHungUp says that the server had closed a connection before it was used.
-var errHungUp = errors.New("the server has closed the connection")
-
-// clientOn returns a client that has conn, and never another connection.
-func clientOn(conn net.Conn, options redis.Options) *redis.Client {
-	var given atomic.Bool
-	options.Dialer = func(context.Context, string, string) (net.Conn, error) {
-		if given.Swap(true) {
-			return nil, unsent(errHungUp)
-		}
-		return conn, nil
-	}
-	return redis.NewClient(&options)
-}
-
-// checkable returns a wrapper of conn that still lets go-redis see, before it
-// sends a command, that the server has hung up.
-func checkable(wrapper, conn net.Conn) net.Conn {
-	raw, ok := conn.(syscall.Conn)
-	if !ok {
-		return wrapper
-	}
-	type system = syscall.Conn
-	return struct {
-		net.Conn
-		system
-	}{wrapper, raw}
-}
-
-type linkConn struct {
-	net.Conn
-	link        *Link
-	detach      func() bool
-	readTimeout atomic.Int64 // a time.Duration, or 0 for none
-}
-
-// SetReadDeadline sets a limit on silence, so that a long reply on a slow
-// network is not cut off.
-func (c *linkConn) SetReadDeadline(t time.Time) error {
-	var timeout time.Duration
-	if !t.IsZero() {
-		timeout = time.Until(t)
-	}
-	c.readTimeout.Store(int64(timeout))
-	return c.Conn.SetReadDeadline(t)
-}
-
-func (c *linkConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.link.received.Add(uint64(n))
-	if timeout := time.Duration(c.readTimeout.Load()); timeout > 0 && n > 0 {
-		_ = c.Conn.SetReadDeadline(time.Now().Add(timeout)) // fails only once closed
-	}
-	return n, err
-}
-
-func (c *linkConn) Close() error {
-	c.detach()
-	return c.Conn.Close()
 }

@@ -36,7 +36,7 @@ func (ls *Links) Call(ctx context.Context, key string, fn func(*redis.Client) er
 	if err = fn(link.Client); err == nil {
 		return nil
 	}
-	if breaksConnection(err) {
+	if BreaksConnection(err) {
 		link.Cut(err)
 		err = context.Cause(link.ctx) // the first fault, of which this may be an effect
 		ls.discard(node, link)

@@ -50,7 +50,7 @@ type Replication struct {
 // not resend it.
 func (r Replication) Write(ctx context.Context, via Route, key string, args ...any) (*redis.Cmd, error) {
 	cmd := Once(ctx, args...)
-	return cmd.Cmd, via.reach(ctx, key, func(node, client *redis.Client) error { return r.write(ctx, node, client, cmd) })
+	return cmd.Cmd, via.Reach(ctx, key, func(node, client *redis.Client) error { return r.write(ctx, node, client, cmd) })
 }
 
 func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd OnceCmd) error {
@@ -61,16 +61,17 @@ func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd 
 		want, survey = known.plan()
 	}
 
-	pipe := client.Pipeline() // in the caller's client, these have a pool that blocked commands cannot use up
-	_ = pipe.Process(ctx, cmd)
 	var wait, info *redis.Cmd
+	cmds := []redis.Cmder{cmd}
 	if want > 0 && !hopeless {
-		wait = pipe.Do(ctx, "wait", want, max(min(waitTimeout, client.Options().ReadTimeout/2).Milliseconds(), 1))
+		wait = redis.NewCmd(ctx, "wait", want, max(min(waitTimeout, client.Options().ReadTimeout/2).Milliseconds(), 1))
+		cmds = append(cmds, wait)
 	}
 	if survey {
-		info = pipe.Do(ctx, "info", "replication")
+		info = redis.NewCmd(ctx, "info", "replication")
+		cmds = append(cmds, info)
 	}
-	if _, err := pipe.Exec(ctx); err != nil && !isA[redis.Error](err) {
+	if err := send(ctx, client, cmds); err != nil && !isA[redis.Error](err) {
 		return err
 	}
 
@@ -99,6 +100,16 @@ func (r Replication) write(ctx context.Context, node, client *redis.Client, cmd 
 		return fmt.Errorf("%w: %s", errWaitRefused, refusal.Error())
 	}
 	return fmt.Errorf("%w: %d of %d", errUnconfirmed, confirmed, want)
+}
+
+// send makes one round trip. Even a lone command goes as a pipeline if the client
+// has a pool for those, since blocked commands cannot use that up.
+func send(ctx context.Context, client *redis.Client, cmds []redis.Cmder) error {
+	if len(cmds) == 1 && client.Options().PipelinePoolSize < 0 {
+		return client.Process(ctx, cmds[0])
+	}
+	_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.BatchProcess(ctx, cmds...) })
+	return err
 }
 
 // replicaSet is what a process knows of one master's replicas.

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 // Topology finds nodes through the caller's client. A node is a *redis.Client
@@ -67,14 +65,8 @@ var noReload = func() context.Context {
 	return ctx
 }()
 
-// awaitNodeFor is NodeFor, but it returns as soon as ctx ends, even while the
-// first slot map is loading.
-func (t Topology) awaitNodeFor(ctx context.Context, key string) (*redis.Client, error) {
-	if node, err := t.NodeFor(noReload, key); err == nil {
-		return node, nil
-	}
-	return invoke.Await(ctx, func() (*redis.Client, error) { return t.NodeFor(context.WithoutCancel(ctx), key) })
-}
+// KnownNodeFor is NodeFor without I/O. It fails until a slot map has been loaded.
+func (t Topology) KnownNodeFor(key string) (*redis.Client, error) { return t.NodeFor(noReload, key) }
 
 // Masters asks for the current masters, and so also brings NodeFor up to date.
 // If no node answers it returns those last known.
@@ -123,16 +115,17 @@ const replyTimeout = 5 * time.Second
 // Call runs fn on the caller's own connections. It never follows an ASK
 // redirect: work on a slot waits until its migration is over.
 func (t Topology) Call(ctx context.Context, key string, fn func(*redis.Client) error) error {
-	return t.reach(ctx, key, func(_, client *redis.Client) error { return fn(client) })
+	return t.Reach(ctx, key, func(_, client *redis.Client) error { return fn(client) })
 }
 
-// Route is a way to the master for a key. Topology and Wires are Routes.
+// Route is a way to the master for a key. Topology and wire.Pool are Routes.
 type Route interface {
-	// reach is Call for a function that must know the node behind its client.
-	reach(ctx context.Context, key string, fn func(node, client *redis.Client) error) error
+	// Reach is Call for a function that must know the node behind its client.
+	Reach(ctx context.Context, key string, fn func(node, client *redis.Client) error) error
 }
 
-func (t Topology) reach(ctx context.Context, key string, fn func(node, client *redis.Client) error) error {
+// Reach implements Route.
+func (t Topology) Reach(ctx context.Context, key string, fn func(node, client *redis.Client) error) error {
 	node, err := t.NodeFor(ctx, key)
 	if err == nil {
 		err = fn(node, Bounded(node))

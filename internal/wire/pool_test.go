@@ -1,4 +1,4 @@
-package topology
+package wire
 
 import (
 	"bytes"
@@ -19,24 +19,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/redisbus/redisbus/internal/redistest"
+	"github.com/redisbus/redisbus/internal/topology"
 )
 
 func TestMain(m *testing.M) { redistest.Main(m) }
 
-func newWires(t *testing.T, rdb redis.UniversalClient) *Wires {
+func newPool(t *testing.T, rdb redis.UniversalClient) *Pool {
 	t.Helper()
-	topology, err := Of(rdb)
+	servers, err := topology.Of(rdb)
 	require.NoError(t, err)
-	w := NewWires(topology, func() []string { return nil })
+	w := NewPool(servers, func() []string { return nil })
 	t.Cleanup(w.Close)
 	return w
 }
 
-func do(ctx context.Context, w *Wires, args ...any) (*redis.Cmd, error) {
-	return Replication{Replicas: -1}.Write(ctx, w, "key", args...)
+func do(ctx context.Context, w *Pool, args ...any) (*redis.Cmd, error) {
+	return topology.Replication{Replicas: -1}.Write(ctx, w, "key", args...)
 }
 
-func requireEcho(t *testing.T, w *Wires, text string) {
+func requireEcho(t *testing.T, w *Pool, text string) {
 	t.Helper()
 	cmd, err := do(t.Context(), w, "echo", text)
 	require.NoError(t, err)
@@ -45,11 +46,11 @@ func requireEcho(t *testing.T, w *Wires, text string) {
 
 // block starts a call that lasts until something is pushed to a list, and
 // returns once the call has its wire.
-func block(ctx context.Context, t *testing.T, w *Wires, list string) <-chan error {
+func block(ctx context.Context, t *testing.T, w *Pool, list string) <-chan error {
 	t.Helper()
 	lent, done := make(chan struct{}), make(chan error, 1)
 	go func() {
-		done <- w.reach(ctx, list, func(_, wire *redis.Client) error {
+		done <- w.Reach(ctx, list, func(_, wire *redis.Client) error {
 			close(lent)
 			return wire.BLPop(context.Background(), 0, list).Err()
 		})
@@ -86,14 +87,14 @@ func dials(count *atomic.Int64) func(*redis.Options) {
 func TestEndedContextInterruptsOnlyItsOwnCall(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Start(t).Client()
-	w := newWires(t, rdb)
+	w := newPool(t, rdb)
 	ctx, cancel := context.WithCancel(t.Context())
 	interrupted, spared := block(ctx, t, w, "a"), block(t.Context(), t, w, "b")
 	awaitBlocked(t, rdb, 2)
 	cancel()
 	err := redistest.Receive(t, interrupted)
 	require.ErrorIs(t, err, context.Canceled)
-	require.False(t, Unsent(err))
+	require.False(t, topology.Unsent(err))
 
 	require.NoError(t, errors.Join(rdb.LPush(t.Context(), "a", "x").Err(), rdb.LPush(t.Context(), "b", "x").Err()))
 	require.NoError(t, redistest.Receive(t, spared))
@@ -104,9 +105,9 @@ func TestInterruptionIsAnsweredOnlyByItsLastReply(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Start(t).Client()
 	ctx, cancel := context.WithCancel(t.Context())
-	w, done := newWires(t, rdb), make(chan error, 1)
+	w, done := newPool(t, rdb), make(chan error, 1)
 	go func() {
-		done <- w.reach(ctx, "", func(_, wire *redis.Client) error {
+		done <- w.Reach(ctx, "", func(_, wire *redis.Client) error {
 			pipe := wire.Pipeline()
 			pipe.BLPop(ctx, 0, "a")
 			pipe.BLPop(ctx, 0, "b")
@@ -148,7 +149,7 @@ func TestNothingCompletesAHalfSentCommand(t *testing.T) {
 			return tearing{conn, cancel}, err
 		}
 	})
-	_, err := do(ctx, newWires(t, rdb), "set", "key", "value")
+	_, err := do(ctx, newPool(t, rdb), "set", "key", "value")
 	require.False(t, interruptionOf(t, err).Answered())
 	require.Zero(t, rdb.DBSize(t.Context()).Val())
 }
@@ -156,7 +157,7 @@ func TestNothingCompletesAHalfSentCommand(t *testing.T) {
 func TestInterruptionOnASilentLinkIsNotAnswered(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
-	w := newWires(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = 2 * time.Second }))
+	w := newPool(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = 2 * time.Second }))
 	ctx, cancel := context.WithCancel(t.Context())
 	swallowed := proxy.SwallowReply("echo")
 	go func() { <-swallowed; cancel() }()
@@ -170,7 +171,7 @@ func TestNoCallGetsAnothersReply(t *testing.T) {
 	t.Parallel()
 	secure, _ := redistest.StartTLS(t)
 	for _, server := range []*redistest.Server{redistest.Start(t), secure} {
-		w, random := newWires(t, server.Client()), rand.New(rand.NewPCG(1, 2))
+		w, random := newPool(t, server.Client()), rand.New(rand.NewPCG(1, 2))
 		for i := range 300 {
 			text := strings.Repeat(strconv.Itoa(i)+"\r\n", 1<<random.IntN(15))
 			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.Int64N(int64(time.Millisecond))))
@@ -192,7 +193,7 @@ func TestInterruptionsAndRefusalsCostNoConnection(t *testing.T) {
 		var dialed atomic.Int64
 		admin := server.Client()
 		require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "~*", "+blpop").Err())
-		w := newWires(t, server.Client(dials(&dialed), func(o *redis.Options) { o.PoolSize, o.Username, o.Password = 1, "app", "pw" }))
+		w := newPool(t, server.Client(dials(&dialed), func(o *redis.Options) { o.PoolSize, o.Username, o.Password = 1, "app", "pw" }))
 		for range 2 * leastWires {
 			ctx, cancel := context.WithCancel(t.Context())
 			done := block(ctx, t, w, "a")
@@ -211,7 +212,7 @@ func TestInterruptionsAndRefusalsCostNoConnection(t *testing.T) {
 func TestCallsWaitForAWireWhenAllAreLent(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.PoolSize, o.PoolTimeout = 1, time.Second })
-	w := newWires(t, rdb)
+	w := newPool(t, rdb)
 	for range leastWires {
 		block(t.Context(), t, w, "a")
 	}
@@ -222,7 +223,7 @@ func TestCallsWaitForAWireWhenAllAreLent(t *testing.T) {
 	defer cancel()
 	_, err = do(ctx, w, "ping")
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	require.True(t, Unsent(err))
+	require.True(t, topology.Unsent(err))
 
 	require.NoError(t, rdb.LPush(t.Context(), "a", "x").Err())
 	requireEcho(t, w, "x")
@@ -235,7 +236,7 @@ func TestSlowDialOutlastsItsCallerAndServesTheNext(t *testing.T) {
 		left        = make(chan struct{})
 		allowed     atomic.Int64 // a time.Duration
 	)
-	w := newWires(t, redistest.Start(t).Client(func(o *redis.Options) {
+	w := newPool(t, redistest.Start(t).Client(func(o *redis.Options) {
 		o.DialTimeout = time.Hour
 		o.Dialer = func(dialing context.Context, network, addr string) (net.Conn, error) {
 			select {
@@ -253,7 +254,7 @@ func TestSlowDialOutlastsItsCallerAndServesTheNext(t *testing.T) {
 	_, err := do(ctx, w, "ping")
 	close(left)
 	require.ErrorIs(t, err, context.Canceled)
-	require.True(t, Unsent(err))
+	require.True(t, topology.Unsent(err))
 	require.Greater(t, time.Duration(allowed.Load()), time.Minute, "the client's DialTimeout holds")
 	redistest.Eventually(t, "the wire", func() bool {
 		_, err := do(t.Context(), w, "ping")
@@ -264,7 +265,7 @@ func TestSlowDialOutlastsItsCallerAndServesTheNext(t *testing.T) {
 func TestWireThatTheServerClosedIsReplacedUnnoticed(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	w := newWires(t, server.Client())
+	w := newPool(t, server.Client())
 	requireEcho(t, w, "before")
 	server.Restart()
 	requireEcho(t, w, "after")
@@ -274,7 +275,7 @@ func TestSilentNetworkCostsOneTimeout(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
-	w := newWires(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = 2 * time.Second }))
+	w := newPool(t, proxy.Client(func(o *redis.Options) { o.ReadTimeout = 2 * time.Second }))
 	calls := []<-chan error{block(t.Context(), t, w, "a"), block(t.Context(), t, w, "a")}
 	require.NoError(t, server.Client().LPush(t.Context(), "a", "x", "y").Err())
 	for _, done := range calls {
@@ -283,7 +284,7 @@ func TestSilentNetworkCostsOneTimeout(t *testing.T) {
 	proxy.Silence()
 	_, err := do(t.Context(), w, "ping")
 	require.ErrorContains(t, err, "timeout")
-	require.False(t, Unsent(err))
+	require.False(t, topology.Unsent(err))
 	requireEcho(t, w, "x")
 }
 
@@ -291,7 +292,7 @@ func TestUnusedWiresClose(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
-	w := newWires(t, proxy.Client())
+	w := newPool(t, proxy.Client())
 	w.idleLimit = 10 * time.Millisecond
 	busy := block(t.Context(), t, w, "a")
 	require.Never(t, func() bool { return len(busy) > 0 }, 10*w.idleLimit, w.idleLimit)
@@ -304,7 +305,7 @@ func TestUnusedWiresClose(t *testing.T) {
 func TestUnusedWiresToAKeptKeyStay(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
-	w, sweeps := newWires(t, proxy.Client()), new(atomic.Int64)
+	w, sweeps := newPool(t, proxy.Client()), new(atomic.Int64)
 	w.idleLimit, w.kept = time.Millisecond, func() []string { sweeps.Add(1); return []string{"key"} }
 	requireEcho(t, w, "x")
 	enough := sweeps.Load() + 5
@@ -315,7 +316,7 @@ func TestUnusedWiresToAKeptKeyStay(t *testing.T) {
 func TestClientWithoutTimeoutsWorks(t *testing.T) {
 	t.Parallel()
 	rdb := redistest.Start(t).Client(func(o *redis.Options) { o.DialTimeout, o.ReadTimeout, o.WriteTimeout = -1, -1, -1 })
-	requireEcho(t, newWires(t, rdb), "x")
+	requireEcho(t, newPool(t, rdb), "x")
 }
 
 func TestWiresLogInAsTheCallerDoes(t *testing.T) {
@@ -324,7 +325,7 @@ func TestWiresLogInAsTheCallerDoes(t *testing.T) {
 	admin := server.Client(func(o *redis.Options) { o.TLSConfig = config })
 	require.NoError(t, admin.Do(t.Context(), "acl", "setuser", "app", "on", ">pw", "~*", "+set", "+select").Err())
 	as := func(password string, config *tls.Config) error {
-		w := newWires(t, server.Client(func(o *redis.Options) { o.Username, o.Password, o.DB, o.TLSConfig = "app", password, 3, config }))
+		w := newPool(t, server.Client(func(o *redis.Options) { o.Username, o.Password, o.DB, o.TLSConfig = "app", password, 3, config }))
 		_, err := do(t.Context(), w, "set", "key", "value")
 		return err
 	}
@@ -337,22 +338,22 @@ func TestWiresLogInAsTheCallerDoes(t *testing.T) {
 		"certificate": as("pw", &tls.Config{MinVersion: tls.VersionTLS12}),
 	} {
 		require.ErrorContains(t, err, cause)
-		require.True(t, Unsent(err))
-		require.False(t, Transient(err))
+		require.True(t, topology.Unsent(err))
+		require.False(t, topology.Transient(err))
 	}
 }
 
 func TestWiresLeaveAReplacedMasterThatStillAnswers(t *testing.T) {
 	t.Parallel()
 	deployment := redistest.StartSentinel(t, 1)
-	w, old := newWires(t, deployment.Client()), deployment.Master()
+	w, old := newPool(t, deployment.Client()), deployment.Master()
 	blocked := block(t.Context(), t, w, "a")
 	requireEcho(t, w, "x")
 	next := deployment.Failover()
 	require.NotEqual(t, old.Addr, next.Addr)
 	err := redistest.Receive(t, blocked)
-	require.ErrorIs(t, err, ErrMasterChanged)
-	require.True(t, Transient(err))
+	require.ErrorIs(t, err, topology.ErrMasterChanged)
+	require.True(t, topology.Transient(err))
 	_, err = do(t.Context(), w, "set", "key", "value")
 	require.NoError(t, err)
 	require.Equal(t, "value", next.Client().Get(t.Context(), "key").Val())
@@ -370,7 +371,7 @@ func TestCallEndsWhileTheFirstSlotMapLoads(t *testing.T) {
 		return nil, net.ErrClosed
 	}})
 	t.Cleanup(func() { _ = rdb.Close() })
-	_, err := do(ctx, newWires(t, rdb), "ping")
+	_, err := do(ctx, newPool(t, rdb), "ping")
 	require.ErrorIs(t, err, context.Canceled)
-	require.True(t, Unsent(err))
+	require.True(t, topology.Unsent(err))
 }

@@ -1,4 +1,4 @@
-package topology
+package wire
 
 import (
 	"bufio"
@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redisbus/redisbus/internal/topology"
 )
 
 var errTorn = errors.New("a command was sent only in part")
@@ -23,14 +25,14 @@ var errTorn = errors.New("a command was sent only in part")
 // interrupted without the loss of the connection, so callers with short
 // deadlines cause no storm of dials when Redis is slow.
 type wire struct {
-	trunk  *Link
+	trunk  *topology.Link
 	conn   net.Conn
 	socket *socket // conn as client sees it
 	client *redis.Client
 }
 
-func dialWire(trunk *Link) (*wire, error) {
-	conn, err := trunk.dial(trunk.ctx, trunk.options.Network, trunk.options.Addr)
+func dialWire(trunk *topology.Link) (*wire, error) {
+	conn, err := trunk.Dial()
 	if err != nil {
 		return nil, err
 	}
@@ -45,12 +47,18 @@ func dialWire(trunk *Link) (*wire, error) {
 // logIn gives the connection a new client, and has that greet the server.
 func (w *wire) logIn() error {
 	w.socket = &socket{Conn: w.conn}
-	w.client = clientOn(checkable(w.socket, w.conn), w.trunk.tuned)
-	err := w.client.Ping(w.trunk.ctx).Err()
-	if isA[redis.Error](err) && w.client.PoolStats().TotalConns > 0 {
+	w.client = w.trunk.ClientOn(topology.Checkable(w.socket, w.conn))
+	w.startClock()
+	err := w.client.Ping(w.trunk.Context()).Err()
+	if _, refused := errors.AsType[redis.Error](err); refused && w.client.PoolStats().TotalConns > 0 {
 		return nil // it was greeted, and only the PING was refused
 	}
 	return err
+}
+
+// startClock gives the next round trip the client's ReadTimeout.
+func (w *wire) startClock() {
+	_ = w.conn.SetDeadline(time.Now().Add(w.client.Options().ReadTimeout)) // a closed connection fails later
 }
 
 // drain ends an interrupted client, and discards the replies that it was owed.
@@ -65,9 +73,7 @@ func (w *wire) drain() error {
 	// counted. They end where Redis refuses a random command by name, which it
 	// does under any ACL and in any state.
 	mark := strings.ToLower(rand.Text())
-	if err := w.conn.SetDeadline(time.Now().Add(w.client.Options().ReadTimeout)); err != nil {
-		return err
-	}
+	w.startClock()
 	if _, err := fmt.Fprintf(w.conn, "*1\r\n$%d\r\n%s\r\n", len(mark), mark); err != nil {
 		return err
 	}
@@ -97,7 +103,7 @@ type socket struct {
 func (s *socket) interrupt() {
 	s.interrupting.Do(func() {
 		s.interrupted.Store(true)
-		if s.SetDeadline(time.Now()) != nil { // as on an SSH tunnel
+		if s.Conn.SetDeadline(time.Now()) != nil { // as on an SSH tunnel
 			_ = s.Conn.Close()
 		}
 	})
@@ -105,7 +111,7 @@ func (s *socket) interrupt() {
 
 func (s *socket) Read(p []byte) (int, error) {
 	s.writing.Store(false)
-	if s.interrupted.Load() { // go-redis may have set a new deadline since
+	if s.interrupted.Load() {
 		return 0, os.ErrDeadlineExceeded
 	}
 	return s.Conn.Read(p)
@@ -119,5 +125,8 @@ func (s *socket) Write(p []byte) (int, error) {
 	return s.Conn.Write(p)
 }
 
-// Close leaves the connection open, as it belongs to the wire.
-func (*socket) Close() error { return nil }
+// The connection and its deadline belong to the wire.
+func (*socket) Close() error                     { return nil }
+func (*socket) SetDeadline(time.Time) error      { return nil }
+func (*socket) SetReadDeadline(time.Time) error  { return nil }
+func (*socket) SetWriteDeadline(time.Time) error { return nil }

@@ -1,4 +1,4 @@
-package topology
+package wire
 
 import (
 	"cmp"
@@ -9,37 +9,42 @@ import (
 
 	"github.com/jackc/puddle/v2"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redisbus/redisbus/internal/topology"
 )
 
 // leastWires leaves room for a retry beside a call that hangs, however small
 // the caller's pool.
 const leastWires = 10
 
+// longestDial bounds a dial where the caller's client sets no bound.
+const longestDial = 30 * time.Second
+
 // bundle is the wires to one server.
 type bundle struct {
-	topology Topology
+	topology topology.Topology
 	node     *redis.Client
-	trunk    *Link // dials the wires, and closes them all when it is cut
+	trunk    *topology.Link // dials the wires, and closes them all when it is cut
 	wires    *puddle.Pool[*wire]
 	size     int32
-	calls    atomic.Int32 // changes under the lock of the Wires
+	calls    atomic.Int32 // changes under the lock of the Pool
 
 	// That lock guards these.
 	used  bool // since the last sweep
 	sweep *time.Timer
 }
 
-func newBundle(t Topology, node *redis.Client) *bundle {
-	from := Bounded(node).Options()
+func newBundle(t topology.Topology, node *redis.Client) *bundle {
+	from := topology.Bounded(node).Options()
 	b := &bundle{topology: t, node: node, size: int32(max(from.PoolSize, leastWires))}
-	b.trunk = Open(node, func(o *redis.Options) {
+	b.trunk = topology.Open(node, func(o *redis.Options) {
 		o.Protocol = 2 // so that the server sends nothing unasked
-		o.DialTimeout = cmp.Or(max(from.DialTimeout, 0), lingerTimeout)
-		o.ReadTimeout, o.WriteTimeout = from.ReadTimeout, from.WriteTimeout
+		o.DialTimeout = cmp.Or(max(from.DialTimeout, 0), longestDial)
+		o.ReadTimeout = from.ReadTimeout
 	})
 	// NewPool refuses only a size under 1.
 	b.wires, _ = puddle.NewPool(&puddle.Config[*wire]{Constructor: b.dial, Destructor: (*wire).close, MaxSize: b.size})
-	context.AfterFunc(b.trunk.ctx, func() {
+	context.AfterFunc(b.trunk.Context(), func() {
 		b.trunk.Close()
 		b.wires.Close()
 	})
@@ -49,7 +54,7 @@ func newBundle(t Topology, node *redis.Client) *bundle {
 // dial goes on if its caller leaves, and then serves a later call.
 func (b *bundle) dial(context.Context) (*wire, error) {
 	w, err := dialWire(b.trunk)
-	if Transient(err) {
+	if topology.Transient(err) {
 		b.topology.Refresh()
 	}
 	return w, err
@@ -59,20 +64,21 @@ func (b *bundle) dial(context.Context) (*wire, error) {
 func (b *bundle) lend(ctx context.Context, fn func(node, client *redis.Client) error) error {
 	loan, err := b.borrow(ctx)
 	if err != nil {
-		return unsent(err)
+		return topology.MarkUnsent(err)
 	}
 	w := loan.Value()
+	w.startClock()
 	disarm := context.AfterFunc(ctx, w.socket.interrupt)
 	err = fn(b.node, w.client)
-	cutOff := breaksConnection(err) && !Unsent(err)
+	cutOff := topology.BreaksConnection(err) && !topology.Unsent(err)
 	switch {
 	case !disarm():
 		if interruption := b.salvage(ctx, loan); cutOff {
 			return interruption
 		}
-	case breaksConnection(err):
+	case topology.BreaksConnection(err):
 		b.discard(loan)
-		if cause := context.Cause(b.trunk.ctx); cutOff && cause != nil {
+		if cause := context.Cause(b.trunk.Context()); cutOff && cause != nil {
 			return cause
 		}
 	default:
@@ -95,7 +101,7 @@ func (b *bundle) borrow(ctx context.Context) (*puddle.Resource[*wire], error) {
 	case errors.Is(context.Cause(ctx), redis.ErrPoolTimeout):
 		return nil, redis.ErrPoolTimeout
 	case errors.Is(err, puddle.ErrClosedPool):
-		return nil, context.Cause(b.trunk.ctx)
+		return nil, context.Cause(b.trunk.Context())
 	}
 	return nil, err
 }

@@ -16,7 +16,7 @@ func coreScenarios() (all []scenario) {
 					contenders[c].target = 0
 				}
 			}
-			all = append(all, scenario{"core/" + name + "/" + way.name, standalone, metrics, contenders, i == 0 && l.callers != 1})
+			all = append(all, scenario{name: "core/" + name + "/" + way.name, server: standalone, metrics: metrics, contenders: contenders, charted: i == 0 && l.callers != 1})
 		}
 		add("drain a backlog, 16 handlers", rate, drain, load{},
 			ourQueue, asynqQueue.beat(15), watermillQueue.beat(15), goRedisList.beat(7), rueidisStream.beat(2))

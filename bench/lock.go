@@ -75,15 +75,15 @@ var (
 func lockScenarios() []scenario {
 	locks := []metric{{unit: "locks/s"}}
 	return []scenario{
-		{name: "lock/hand-off", server: standalone, metrics: latency,
+		{name: "lock/hand-off", server: standalone, paired: true, metrics: latency,
 			contenders: []contender{ourLock.handOff(true, 0), rueidisLock.handOff(true, 1), bsmLock.handOff(true, 0), redsyncLock.handOff(true, 0)}},
-		{name: "lock/hand-off, context.Background", server: standalone, metrics: latency,
+		{name: "lock/hand-off, context.Background", server: standalone, paired: true, metrics: latency,
 			contenders: []contender{ourLock.handOff(false, 0), rueidisLock.handOff(false, 1)}},
-		{name: "lock/uncontended", server: standalone, metrics: locks,
+		{name: "lock/uncontended", server: standalone, paired: true, metrics: locks,
 			contenders: []contender{ourLock.contend(1, true, 0), bsmLock.contend(1, true, 0.8), rueidisLock.contend(1, true, 0), redsyncLock.contend(1, true, 0)}},
-		{name: "lock/uncontended, context.Background", server: standalone, metrics: locks,
+		{name: "lock/uncontended, context.Background", server: standalone, paired: true, metrics: locks,
 			contenders: []contender{ourLock.contend(1, false, 0), bsmLock.contend(1, false, 0.8)}},
-		{name: "lock/8 clients contend", server: standalone, metrics: []metric{locks[0], {"longest wait ms", true}},
+		{name: "lock/8 clients contend", server: standalone, paired: true, metrics: []metric{locks[0], {"longest wait ms", true}},
 			contenders: []contender{ourLock.contend(8, true, 0), rueidisLock.contend(8, true, 0), redsyncLock.contend(8, true, 0)}},
 		{name: "feature/keyspace watcher behind a pipelined writer", server: standalone, metrics: []metric{{unit: "events/s"}, {"ms behind at the end", true}},
 			contenders: []contender{{name: ourName, run: watching, limit: 1_000_000}}},

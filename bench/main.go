@@ -33,6 +33,7 @@ type scenario struct {
 	metrics    []metric
 	contenders []contender // ours first
 	charted    bool
+	paired     bool // a ratio is the median of the rounds' ratios, which cancels the machine's drift
 }
 
 type metric struct {

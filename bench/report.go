@@ -32,10 +32,19 @@ func (r result) summary(contender, metric int) (median, spread float64) {
 func (r result) ratio(contender int) float64 {
 	ours, _ := r.summary(0, 0)
 	theirs, _ := r.summary(contender, 0)
-	if r.metrics[0].lowerIsBetter {
-		return theirs / ours
+	ratio := ours / theirs
+	if r.paired {
+		var ratios []float64
+		for round, ours := range r.samples[0] {
+			ratios = append(ratios, ours[0]/r.samples[contender][round][0])
+		}
+		slices.Sort(ratios)
+		ratio = ratios[len(ratios)/2]
 	}
-	return ours / theirs
+	if r.metrics[0].lowerIsBetter {
+		return 1 / ratio
+	}
+	return ratio
 }
 
 func figure(v float64) string {

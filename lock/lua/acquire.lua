@@ -9,19 +9,20 @@
 --
 -- Returns the token, or 0 without one. If another has the lock, returns minus
 -- the milliseconds that it has left, which is at least 1.
-local lock, counter, holder, lease, tombstone = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3]
+local lock, counter, holder, lease = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
 
-local repeated = false
-if redis.pcall('exists', lock, tombstone) ~= 0 then -- or the tombstone is out of reach
-  local left = redis.call('pttl', lock)
-  repeated = left ~= -2
-  if repeated and redis.call('hexists', lock, holder) == 0 then
-    return left == -1 and -tonumber(lease) or -(left + 1)
-  elseif redis.pcall('exists', tombstone) == 1 then
-    return -1 -- a request that was overtaken by its own release
-  end
+-- The tombstone may be out of reach, so it is asked for alone: Valkey fails the
+-- rest of a script after one call on keys of two slots.
+if redis.pcall('exists', ARGV[3]) == 1 then
+  return -1 -- a request that was overtaken by its own release
 end
 
+local left = redis.call('pttl', lock)
+if left ~= -2 and redis.call('hexists', lock, holder) == 0 then
+  return left == -1 and -tonumber(lease) or -(left + 1)
+end
+
+local repeated = left ~= -2
 local token = counter and redis.call('incrby', counter, repeated and 0 or 1) or 0
 redis.call('hset', lock, holder, '1')
 redis.call('pexpire', lock, lease)

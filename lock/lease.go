@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/redisbus/redisbus"
+	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 // Lease is a held lock. It is safe for concurrent use.
@@ -51,7 +52,7 @@ func (l *Lease) release(ctx context.Context) error {
 	last, err := h.exit(l)
 	if err != nil {
 		if last { // Redis may still have it
-			_ = locker.finish(ended, h.free)
+			_ = locker.finish(invoke.Ended, h.free)
 		}
 		return err
 	}
@@ -69,7 +70,7 @@ func (l *Lease) release(ctx context.Context) error {
 // confirmEntry tells Redis of a re-entry, or takes it back.
 func (l *Lease) confirmEntry(ctx context.Context) (*Lease, error) {
 	if err := l.hold.recount(ctx); err != nil {
-		_ = l.release(ended) // which goes on in the background
+		_ = l.release(invoke.Ended) // which goes on in the background
 		// Finding the lock lost ends ctx, and then only its cause says so.
 		return nil, cmp.Or(l.hold.locker.interruption(ctx), err)
 	}

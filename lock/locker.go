@@ -227,7 +227,7 @@ func (l *Locker) Close(ctx context.Context) error {
 	for _, h := range holds {
 		_ = h.end(redisbus.ErrClosed) // it may have ended already
 	}
-	_ = l.hub.Close(ended) // wake-ups are of no use now
+	_ = l.hub.Close(invoke.Ended) // wake-ups are of no use now
 	_, err := invoke.Await(ctx, func() (struct{}, error) {
 		l.mu.Lock()
 		defer l.mu.Unlock()

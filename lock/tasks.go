@@ -10,13 +10,6 @@ import (
 	"github.com/redisbus/redisbus/internal/topology"
 )
 
-// ended is a context that has ended, for a call that must not wait.
-var ended = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
 // track counts a task in or out, for Close to wait for.
 func (l *Locker) track(change int) {
 	l.mu.Lock()

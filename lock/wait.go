@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/redisbus/redisbus/internal/invoke"
 	"github.com/redisbus/redisbus/internal/subscriber"
 )
 
@@ -70,7 +71,7 @@ func (l *Locker) disband(name string, ln *line) {
 	}
 	l.mu.Unlock()
 	if empty && ln.sub != nil {
-		_ = ln.sub.Close(ended) // it can drop only wake-ups
+		_ = ln.sub.Close(invoke.Ended) // it can drop only wake-ups
 	}
 }
 

@@ -22,6 +22,13 @@ func Safely(fn func()) (err error) {
 	return nil
 }
 
+// Ended is a context that has ended, for a call that must not wait.
+var Ended = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
 // Await returns fn's result, or ctx's error as soon as ctx ends. In that case
 // fn finishes in the background, so it must end by itself.
 func Await[T any](ctx context.Context, fn func() (T, error)) (T, error) {

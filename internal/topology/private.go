@@ -8,6 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 // askTimeout is how long a node may take to give the slot map before the next
@@ -53,7 +55,7 @@ func (t Topology) Private() (private Topology, release func()) {
 // seeds adds the nodes that the client knows to those that it started from,
 // which may all be gone by now.
 func (t Topology) seeds() []string {
-	nodes, _ := t.Nodes(noReload) // none if the client has not been used
+	nodes, _ := t.Nodes(invoke.Ended) // with no reload, so none if the client has not been used
 	addrs := slices.Clone(t.cluster.Options().Addrs)
 	for _, node := range nodes {
 		addrs = append(addrs, node.Options().Addr)

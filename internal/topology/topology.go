@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redisbus/redisbus/internal/invoke"
 )
 
 // Topology finds nodes through the caller's client. A node is a *redis.Client
@@ -58,15 +60,10 @@ func (t Topology) NodeFor(ctx context.Context, key string) (*redis.Client, error
 	return t.cluster.MasterForKey(ctx, key)
 }
 
-// noReload makes a Cluster client answer from the slot map that it has.
-var noReload = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
 // KnownNodeFor is NodeFor without I/O. It fails until a slot map has been loaded.
-func (t Topology) KnownNodeFor(key string) (*redis.Client, error) { return t.NodeFor(noReload, key) }
+func (t Topology) KnownNodeFor(key string) (*redis.Client, error) {
+	return t.NodeFor(invoke.Ended, key)
+}
 
 // Masters asks for the current masters, and so also brings NodeFor up to date.
 // If no node answers it returns those last known.
